@@ -1,0 +1,1 @@
+"""Speed and quality, measured beside peers: `python -m benchmarks NAME --shared DIR`."""

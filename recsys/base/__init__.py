@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of recommendations: errors, ids, blocks and files."""

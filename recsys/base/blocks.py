@@ -1,0 +1,54 @@
+"""Run a pure function over consecutive blocks of users or items."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Result = TypeVar("Result")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """The threads that the current step may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return _threads.get() or (len(affinity(0)) if affinity else os.cpu_count() or 1)
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Bound blocks and BLAS, and whatever else asks `thread_count`. None means all cores."""
+    token = _threads.set(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def map_blocks(function: Callable[[slice], Result], total: int, size: int) -> Iterator[Result]:
+    """Yield `function(block)` in order for the slices of `size` that cover `range(total)`.
+
+    An empty range is one empty block, so that callers always have a result to concatenate.
+    Only a few results wait at a time: a consumer that writes them out needs little memory.
+    """
+    blocks = [slice(start, min(start + size, total)) for start in range(0, max(total, 1), size)]
+    threads = min(thread_count(), len(blocks))
+    if threads == 1:
+        yield from map(function, blocks)
+        return
+    # A block that maps blocks itself stays on its own thread.
+    with ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(1,)) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for block in blocks:
+            waiting.append(pool.submit(function, block))
+            if len(waiting) > 4 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
