@@ -21,7 +21,7 @@ def top_positions(scores: np.ndarray, items: np.ndarray, k: int) -> np.ndarray:
     joined = np.empty(len(chosen), np.uint64)
     for slot, position in enumerate(chosen):
         joined[slot] = (np.uint64(keys[position]) << np.uint64(32)) | np.uint64(items[position])
-    return chosen[_radix_order(joined)[:k]]
+    return chosen[radix_order(joined)[:k]]
 
 
 @kernel
@@ -52,8 +52,18 @@ def _smallest(keys: np.ndarray, k: int) -> np.ndarray:
 
 
 @kernel
-def _radix_order(keys: np.ndarray) -> np.ndarray:
-    """The ascending order of uint64 keys. On short lists this is far quicker than `argsort`."""
+def radix_order(keys: np.ndarray) -> np.ndarray:
+    """The stable ascending order of uint64 keys. On short lists it far outruns `argsort`."""
+    if len(keys) <= 48:
+        order = np.empty(len(keys), np.int64)
+        for position in range(len(keys)):
+            place = 0
+            for other in range(len(keys)):
+                place += (keys[other] < keys[position]) | (
+                    (keys[other] == keys[position]) & (other < position)
+                )
+            order[place] = position
+        return order
     order, spare = np.arange(len(keys)), np.empty(len(keys), np.int64)
     varying = np.uint64(0)
     for key in keys:
@@ -99,19 +109,19 @@ def best_first(lists: ItemLists, k: int) -> ItemLists:
 
 
 @kernel
-def ranks_in_lists(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each score's rank in its list, from 1. Ties share the best rank; NaN has none."""
+def ranks_among(
+    offsets: np.ndarray, scores: np.ndarray, rival_offsets: np.ndarray, rivals: np.ndarray
+) -> np.ndarray:
+    """One plus the number of higher scores in the same user's rival list. NaN has no rank.
+
+    Counting is quadratic, but on lists of hundreds it vectorises and beats a sort.
+    """
     ranks = np.empty(len(scores), np.float32)
     for row in range(len(offsets) - 1):
-        own = scores[offsets[row] : offsets[row + 1]].copy()
-        for position in range(len(own)):
-            if np.isnan(own[position]):
-                own[position] = -np.inf
-        rank, previous = 0, np.float32(np.nan)
-        for place, position in enumerate(
-            top_positions(own, np.zeros(len(own), np.int32), len(own))
-        ):
-            if own[position] != previous:
-                rank, previous = place + 1, own[position]
-            ranks[offsets[row] + position] = rank if previous > -np.inf else np.nan
+        others = rivals[rival_offsets[row] : rival_offsets[row + 1]]
+        for position in range(offsets[row], offsets[row + 1]):
+            score, higher = scores[position], np.int32(0)
+            for other in range(len(others)):
+                higher = np.int32(higher + np.int32(others[other] > score))
+            ranks[position] = np.nan if np.isnan(score) else higher + 1
     return ranks

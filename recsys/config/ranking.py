@@ -1,0 +1,80 @@
+"""Settings of the second stage: candidates, features, training, rankers and their blend."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from recsys.config.section import Section
+
+
+class RetrievalSettings(Section):
+    candidates: int = Field(300, ge=1, le=5000)
+    """Candidates per user, shared among the retrievers; never fewer than `task.k`."""
+    ranks: bool = True
+    """Give the rankers each retriever score's rank among the user's candidates too."""
+
+
+class FeatureSettings(Section):
+    families: tuple[str, ...] = ("qdu", "amazme", "trends")
+    """Feature families: built-in names, or `module:Class` for your own."""
+    profile: tuple[str, ...] | None = None
+    """The columns of the users file that rankers may use: by default, all."""
+    profile_buckets: dict[str, PositiveFloat] = {"age": 10.0}
+    """A numeric profile column named here is divided by its width and rounded down."""
+    recent_days: PositiveInt = 4
+    """Length of the recent window in user-by-category, -shop and -brand counts."""
+
+
+class TrainingSettings(Section):
+    cutoffs: int = Field(4, ge=1, le=60)
+    """Past cutoffs to learn from. The latest is first held out for evaluation."""
+    users: PositiveInt = 30_000
+    """The most users sampled at each cutoff."""
+    evaluation_users: PositiveInt = 10_000
+    """The most users sampled for evaluation."""
+    positives_per_user: PositiveInt | None = None
+    """The most positives kept for a user: by default, all."""
+    negatives_per_user: PositiveInt | None = None
+    """Negatives drawn for each user who has a positive. Unset, `negatives_per_positive` applies."""
+    negatives_per_positive: PositiveFloat = 10.0
+    """Negatives drawn for each positive, uniformly from all users' candidates."""
+    folds: int = Field(1, ge=1, le=20)
+    """Above 1, users are split into folds, and the models that leave out each are averaged."""
+
+
+class SelectionSettings(Section):
+    max_p_value: float = Field(0.5, gt=0, le=1)
+    """LightGBM does not get a feature whose Mean Variance test has a higher p-value."""
+    features: PositiveInt | None = None
+    """LightGBM gets this many of the rest, by importance: by default, all."""
+
+
+class LightGBMSettings(Section):
+    objective: Literal["binary", "lambdarank", "rank_xendcg"] = "binary"
+    """A classifier, or one of the ranking objectives."""
+    trees: PositiveInt = 300
+    """Boosting rounds."""
+    learning_rate: PositiveFloat = 0.04
+    """Shrinkage of each tree."""
+    leaves: int = Field(31, ge=2, le=255)
+    """The most leaves in a tree."""
+    parameters: dict[str, Any] = {}
+    """Further parameters, under LightGBM's own names."""
+
+
+class CatBoostSettings(Section):
+    objective: Literal["Logloss", "YetiRank", "QuerySoftMax", "QueryRMSE", "PairLogit"] = "Logloss"
+    """A classifier, or one of CatBoostRanker's losses."""
+    trees: PositiveInt = 300
+    """Boosting rounds."""
+    learning_rate: PositiveFloat = 0.1
+    """Shrinkage of each tree."""
+    depth: int = Field(5, ge=1, le=10)
+    """Levels in each tree."""
+    parameters: dict[str, Any] = {}
+    """Further parameters, under CatBoost's own names."""
+
+
+class BlendSettings(Section):
+    lightgbm_exponent: NonNegativeFloat = Field(0.5, le=1)
+    """LightGBM's exponent in the geometric mean; CatBoost's is the rest of 1."""

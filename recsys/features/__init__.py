@@ -1,0 +1,1 @@
+"""Features of users, items and their groups, and of each pair of user and candidate."""

@@ -1,0 +1,1 @@
+"""The second stage: feature selection, the boosted rankers and their blend."""

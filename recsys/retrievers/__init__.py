@@ -1,0 +1,1 @@
+"""The first stage: models that propose and score candidates, one to a module."""
