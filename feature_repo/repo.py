@@ -1,0 +1,96 @@
+"""Make a folder of snapshots a Feast repo, and open it."""
+
+import re
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from feast import FeatureStore, FeatureView, RepoConfig
+
+from feature_repo.definitions import Services, feast_objects
+from feature_repo.snapshots import EXPORT_FILE, ViewSnapshots, view_snapshots
+from recsys.base.errors import InputError
+from recsys.config.stores import StoreSettings
+
+CONFIG_FILE = "feature_store.yaml"
+REGISTRY_FILE = "registry.db"
+
+_CONFIG = """\
+project: "{project}"
+provider: feature_repo.immutable.ReleaseProvider
+registry:
+  registry_store_type: feature_repo.immutable.ReleaseRegistryStore
+  path: {registry}
+  cache_ttl_seconds: 0
+offline_store:
+  type: {offline}
+online_store:
+  type: {online}
+"""
+_OFFLINE = {"snapshots": "feature_repo.offline.SnapshotOfflineStore", "duckdb": "duckdb"}
+_ONLINE = {"snapshots": "feature_repo.online.SnapshotOnlineStore", "redis": "redis"}
+# Feast expands ${VAR} before it parses the YAML; in a block scalar any password stays text.
+# Options given later win, so the user's own replace these bounds on a silent server.
+_REDIS = """\
+  skip_dedup: true
+  connection_string: |-
+    socket_connect_timeout=5,socket_timeout=10,retry=null,{connection}
+"""
+
+
+def register(repo: Path, settings: StoreSettings, project: str, services: Services = {}) -> None:
+    """Write feature_store.yaml and the registry for the snapshots in `repo`, replacing any."""
+    if not re.fullmatch(r"[A-Za-z0-9]\w*", project, re.ASCII):
+        raise InputError(
+            f"{project!r} cannot name a Feast project; use letters, digits and inner underscores"
+        )
+    repo = repo.resolve()
+    for snapshots in view_snapshots(repo).values():
+        (snapshots.folder / EXPORT_FILE).unlink(missing_ok=True)
+        if settings.offline == "duckdb":
+            _export(snapshots)
+    objects = feast_objects(repo, services)
+    for view in objects:
+        if isinstance(view, FeatureView) and view.batch_source:
+            options = view.batch_source.file_options
+            options.uri = Path(options.uri).relative_to(repo).as_posix()
+    offline = _OFFLINE[settings.offline]
+    # Unlinked first, in case another release shares these files through hard links.
+    (repo / REGISTRY_FILE).unlink(missing_ok=True)
+    (repo / CONFIG_FILE).unlink(missing_ok=True)
+    writable = RepoConfig(
+        project=project, registry=REGISTRY_FILE, offline_store=offline, online_store=None
+    )
+    FeatureStore(str(repo), writable).apply([*objects])
+    text = _CONFIG.format(
+        project=project, registry=REGISTRY_FILE, offline=offline, online=_ONLINE[settings.online]
+    )
+    if settings.online == "redis":
+        text += _REDIS.format(connection=settings.redis)
+    (repo / CONFIG_FILE).write_text(text, encoding="utf-8")
+
+
+def open_repo(repo: Path | str) -> FeatureStore:
+    """Feast on one release, or on any registered repo."""
+    repo = Path(repo).resolve()
+    for name in (CONFIG_FILE, REGISTRY_FILE):
+        if not (repo / name).is_file():
+            raise InputError(f"{repo} has no {name}; name the folder of a whole release")
+    # Naming the file keeps FEAST_FS_YAML_FILE_PATH from pointing at another repo's.
+    return FeatureStore(str(repo), fs_yaml_file=repo / CONFIG_FILE)
+
+
+def open_store(workspace: Path | str) -> FeatureStore:
+    """Feast on the release that is live now. It stays on that one when another is published."""
+    live = Path(workspace) / "live"
+    if not live.exists():
+        raise InputError(f"{workspace} has no live release; publish one with `recsys run`")
+    return open_repo(live)
+
+
+def _export(snapshots: ViewSnapshots) -> None:
+    tables = (table for _, table in snapshots.dated_rows())
+    first = next(tables)
+    with pq.ParquetWriter(snapshots.folder / EXPORT_FILE, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
