@@ -49,7 +49,8 @@ class TimeReader:
         self._orders = [self.format] if self.format in DATE_ORDERS else list(DATE_ORDERS)
         self._batches: list[dict[str, np.ndarray]] = []
         self._doubtful: list[tuple[str, str, str | None]] = []
-        self.found = self.format or "ISO dates or times"
+        self.spelling: str | None = None
+        """How the times turned out to be written, as soon as that is known."""
 
     def add(self, values: Ids) -> None:
         values = plain(values)
@@ -74,8 +75,6 @@ class TimeReader:
             if one in self._orders and other in self._orders:
                 choices = " or ".join(f'"{order}"' for order in self._orders)
                 raise BadValue(f"{example} is ambiguous; set {self.setting} to {choices}")
-        if len(self._orders) == 1:
-            self.found = self._orders[0]
         batches, self._batches = self._batches, []
         return np.concatenate([np.empty(0, np.int64), *(b[self._orders[0]] for b in batches)])
 
@@ -85,6 +84,8 @@ class TimeReader:
         if values.null_count == len(values):
             return np.full(len(values), NO_TIME)
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            zone = "with" if getattr(kind, "tz", None) else "without"
+            self.spelling = "dates" if pa.types.is_date(kind) else f"dates and times {zone} a zone"
             return self._instants(values)
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
         if not (is_number or kind == TEXT or pa.types.is_decimal(kind)):
@@ -114,7 +115,7 @@ class TimeReader:
         return None
 
     def _instants(self, values: pa.Array) -> np.ndarray:
-        """A local time that occurs twice is the first; one that never does is the next that does."""
+        """Of a local time that occurs twice, the first; of a skipped one, the next that occurs."""
         zone = getattr(values.type, "tz", None)
         values = values.cast(pa.timestamp("us", zone), safe=False)
         if zone is None and self.timezone != "UTC":
@@ -135,14 +136,14 @@ class TimeReader:
             sample = np.sort(known[:: len(known) // 1000 + 1])
             usual = sample[len(sample) // 2]
             if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}", f"{usual:.0f}"):
-                self.found = _COMPACT[len(f"{usual:.0f}")]
-                return self._by_pattern(values, self.found)
+                self.spelling = _COMPACT[len(f"{usual:.0f}")]
+                return self._by_pattern(values, self.spelling)
             if usual < 1e8:
                 raise BadValue(
                     f'{usual} is too small for an epoch time; set {self.setting} to "elapsed_s" '
                     '(seconds since the log began), "excel" (days), "epoch_s" or a pattern'
                 )
-            self.found = TIME_UNITS[np.searchsorted([1e11, 1e14, 1e17], usual)]
+            self.spelling = TIME_UNITS[np.searchsorted([1e11, 1e14, 1e17], usual)]
         if unit is None:  # From 1973 to 5138, the size of an epoch time tells its unit.
             size = np.abs(numbers)
             scale = np.where(size < 1e11, 10**6, np.where(size < 1e14, 10**3, 1))
@@ -202,6 +203,7 @@ class TimeReader:
             best = min(days.values(), key=lambda numbers: np.isnan(numbers).sum())
             self._refuse(text, np.isnan(best)[date_of])
         self._orders = fitting
+        self.spelling = fitting[0] if len(fitting) == 1 else None
         readings = {}
         for place, order in enumerate(fitting):
             for other in fitting[:place]:
@@ -248,6 +250,7 @@ def _day(spelling: str, order: str) -> float:
     spelling = re.sub(
         r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)", "", spelling
     )
+    spelling = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", spelling)
     words = " ".join(re.findall(r"\d+|[A-Za-z]+", spelling))
     for pattern in _CLEAR_DATES + _NUMERIC_DATES[order]:
         with suppress(ValueError):
