@@ -14,13 +14,16 @@ from scipy.sparse import csr_array
 
 from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
-from recsys.retrievers.linear.inverse import ridge_inverse
+from recsys.retrievers.linear.inverse import bytes_needed, cheapest_route
 from recsys.retrievers.linear.lists import Slots
 from recsys.retrievers.linear.memory import require_memory
 from recsys.retrievers.linear.model import LinearModel
-from recsys.retrievers.linear.products import sparse_times_dense, sparse_times_dense_at
+from recsys.retrievers.linear.products import (
+    column_squares,
+    sparse_times_dense,
+    sparse_times_dense_at,
+)
 from recsys.retrievers.linear.settings import LinearSettings
-from recsys.retrievers.linear.sweep import PIVOT
 
 
 class AutoencoderSettings(LinearSettings):
@@ -47,11 +50,11 @@ class LinearAutoencoder(LinearModel):
     def learn(matrix: csr_array, settings: AutoencoderSettings, seed: int) -> dict[str, np.ndarray]:
         count = matrix.shape[1]
         require_memory(
-            4 * count * (count + 2 * PIVOT) + 32 * matrix.nnz,
+            bytes_needed(matrix),
             f"a linear retriever of {count:,} items",
             'lower its max_items, or give it type = "sansa", which is sparse',
         )
-        squares = np.bincount(matrix.indices, np.square(matrix.data, dtype=float))
+        squares = column_squares(matrix)
         roots = np.sqrt(
             settings.regularization + squares * settings.dropout / (1 - settings.dropout)
         )
@@ -60,7 +63,7 @@ class LinearAutoencoder(LinearModel):
         scaled.data *= (lengths ** (-settings.user_exponent / 2)).repeat(lengths)
         scaled.data /= roots[matrix.indices]
         try:
-            weights = ridge_inverse(scaled)
+            weights = cheapest_route(scaled)(scaled)
         except np.linalg.LinAlgError:
             raise InputError(
                 f"a linear retriever's regularization of {settings.regularization:g} is too small "

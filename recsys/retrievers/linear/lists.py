@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from recsys.base.kernels import kernel
+from recsys.base.ragged import find_in_lists, owners_of
 from recsys.base.top import radix_order, top_positions
 
 
@@ -38,6 +39,24 @@ def _modelled(
             slots[kept[user] + place], positions[kept[user] + place] = keys[own], found[own]
         kept[user + 1] = kept[user] + size
     return kept, slots[: kept[-1]], positions[: kept[-1]]
+
+
+@kernel
+def add_history(
+    scores: np.ndarray, offsets: np.ndarray, slots: np.ndarray, values: np.ndarray, sign: int
+) -> None:
+    """Turn users-by-slots xW into x(W + sign * I)."""
+    for user in range(len(scores)):
+        for at in range(offsets[user], offsets[user + 1]):
+            scores[user, slots[at]] += sign * values[at]
+
+
+def add_history_at(
+    scores: np.ndarray, history: Slots, values: np.ndarray, wanted: Slots, sign: int
+) -> None:
+    """The same for views-by-wanted scores."""
+    found = find_in_lists(wanted.offsets, wanted.slots, owners_of(history.offsets), history.slots)
+    scores[:, found[found >= 0]] += sign * values[:, found >= 0]
 
 
 @kernel

@@ -23,13 +23,12 @@ from recsys.retrievers.contract import Retriever
 from recsys.retrievers.linear.lists import Slots, best_eligible, spread_scores
 from recsys.retrievers.linear.settings import LinearSettings
 
-# `propose` holds this many scores at a time, so that they stay in the processor's cache.
-_SCORES_HELD = 2**20
-
 
 @dataclass(frozen=True)
 class LinearModel(Retriever):
     Settings: ClassVar[type[LinearSettings]] = LinearSettings
+    scores_held: ClassVar[int] = 2**20
+    """`propose` holds this many scores at a time, so that they stay in the processor's cache."""
 
     settings: LinearSettings
     slots: np.ndarray
@@ -87,7 +86,7 @@ class LinearModel(Retriever):
         if not len(history.slots):
             return ItemLists.unscored(history.offsets, history.slots)
         allowed, excluded = queries.allowed.take(self.items), queries.excluded
-        step, parts = max(_SCORES_HELD // len(self.items), 1), []
+        step, parts = max(self.scores_held // len(self.items), 1), []
         for start in range(0, len(queries), step):
             users = slice(start, start + step + 1)
             scores = self.multiply(history.offsets[users], history.slots, values[0])

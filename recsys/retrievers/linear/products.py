@@ -1,15 +1,28 @@
 """Sparse rows times a dense float32 matrix. Terms are always added in the row's own order."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from recsys.base.kernels import kernel
 
 # Columns taken at a time, so that the sums stay in the first cache and shared rows in the next.
 _TILE = 2048
 
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def parts(matrix: csr_array) -> Sparse:
+    """Offsets, columns and values, in the one set of types that kernels are compiled for."""
+    columns, values = matrix.indices.astype(np.int32, copy=False), matrix.data
+    return matrix.indptr.astype(np.int64), columns, values.astype(np.float32, copy=False)
+
+
+def column_squares(matrix: csr_array) -> np.ndarray:
+    return np.bincount(matrix.indices, np.square(matrix.data, dtype=float), matrix.shape[1])
+
 
 @kernel
-def add_rows(
+def _add_tile(
     total: np.ndarray, dense: np.ndarray, first: int, rows: np.ndarray, values: np.ndarray
 ) -> None:
     """Add to `total` the weighted `rows` of `dense`, from column `first` on."""
@@ -27,14 +40,21 @@ def add_rows(
 
 
 @kernel
+def add_rows(
+    totals: np.ndarray, offsets: np.ndarray, rows: np.ndarray, values: np.ndarray, dense: np.ndarray
+) -> None:
+    """Add to each row of `totals` its weighted `rows` of `dense`."""
+    for first in range(0, dense.shape[1], _TILE):
+        for user in range(len(totals)):
+            own = slice(offsets[user], offsets[user + 1])
+            _add_tile(totals[user, first : first + _TILE], dense, first, rows[own], values[own])
+
+
 def sparse_times_dense(
     offsets: np.ndarray, rows: np.ndarray, values: np.ndarray, dense: np.ndarray
 ) -> np.ndarray:
     product = np.zeros((len(offsets) - 1, dense.shape[1]), np.float32)
-    for first in range(0, dense.shape[1], _TILE):
-        for user in range(len(product)):
-            own = slice(offsets[user], offsets[user + 1])
-            add_rows(product[user, first : first + _TILE], dense, first, rows[own], values[own])
+    add_rows(product, offsets, rows, values, dense)
     return product
 
 
