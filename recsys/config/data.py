@@ -48,13 +48,13 @@ class DataSettings(Section):
     """Columns of the log, by our names, as DuckDB expressions of its own columns."""
     nodes: bool | Literal["auto"] = False
     """Recommend nodes in place of listings; "auto" does so where there is a `node_id` column."""
-    header: tuple[str, ...] | None = Field(None, min_length=1)
+    header: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Names for the columns of a log that has no header line."""
-    item_header: tuple[str, ...] | None = Field(None, min_length=1)
+    item_header: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Names for the columns of a catalogue that has no header line."""
-    user_header: tuple[str, ...] | None = Field(None, min_length=1)
+    user_header: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Names for the columns of profiles that have no header line."""
-    delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    delimiter: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     """What separates the columns of text files: by default, a comma, semicolon, tab or bar."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of attributes in text files, for numbers such as 1,234 that leave doubt."""

@@ -12,6 +12,8 @@ from recsys.ingest.inputs import Part, names_of
 from recsys.ingest.times import NO_TIME, TimeReader
 from recsys.log.events import TIME_TYPE
 
+_OURS = ("user_id", *ITEM_COLUMNS)
+
 
 def read_attributes(
     parts: list[Part], key: str, noun: str, settings: DataSettings, dirt: Counter[str]
@@ -19,14 +21,26 @@ def read_attributes(
     """Rows that share a key but differ all stay, for the gates to report."""
     if not parts:
         return None
-    batches = [
-        (part, batch) for part in parts for batch in part.source.batches([*part.columns.values()])
-    ]
+    batches = []
+    for part in parts:
+        for batch in part.source.batches([*part.columns.values()]):
+            # First, so that a line of units, say, has no part in the type of a column.
+            with values.in_column(part.source.name, part.columns[key]):
+                keyed = values.clean_ids(batch[part.columns[key]], True).is_valid()
+            dirt[f"{noun} rows dropped: no {key}"] += keyed.false_count
+            batches.append((part, batch.filter(keyed) if keyed.false_count else batch))
     table = pa.table({name: _column(name, batches, settings) for name in names_of(parts)})
     for name in dict.fromkeys(name for part in parts for name in part.unusable):
         dirt[f"{noun} values dropped: {name!r} holds no numbers, flags or text"] += len(table)
-    dirt[f"{noun} rows dropped: no {key}"] += table[key].null_count
-    table = table.filter(table[key].is_valid()) if table[key].null_count else table
+    for name, theirs in parts[0].columns.items():
+        is_guessed = name not in _OURS and theirs in parts[0].source.untyped
+        if is_guessed and table[name].type == values.TEXT:
+            words = values.stray_words(values.plain(table[name]))
+            if len(words):
+                rule = (
+                    f"{noun} values such as {str(words[0])[:30]!r} make {name!r} text, not numbers"
+                )
+                dirt[rule] += len(words)
     distinct = _distinct_rows(table, key)
     dirt[f"{noun} rows dropped: exact duplicates"] += len(table) - len(distinct)
     return distinct
@@ -34,7 +48,7 @@ def read_attributes(
 
 def _column(name: str, batches: list[tuple[Part, pa.Table]], settings: DataSettings) -> pa.Array:
     clock = TimeReader(settings.created_at_format, settings.timezone, "data.created_at_format")
-    is_id = name.endswith("_id") and name in ("user_id", *ITEM_COLUMNS)
+    is_id = name.endswith("_id") and name in _OURS
     pieces, untyped, place = [], False, ("", name)
     for part, batch in batches:
         theirs = part.columns.get(name)
@@ -58,7 +72,9 @@ def _column(name: str, batches: list[tuple[Part, pa.Table]], settings: DataSetti
         whole = pa.chunked_array([column.cast(kind) for column in pieces], kind).combine_chunks()
         if name == "available":
             return values.flags(whole)
-        return values.attribute(whole, untyped or len(kinds) > 1, settings.decimal)
+        # Semicolons come from places where 1.234 is a thousand and more.
+        doubtful = ".," if any(part.source.delimiter == ";" for part, _ in batches) else ","
+        return values.attribute(whole, untyped or len(kinds) > 1, settings.decimal, doubtful)
 
 
 def _distinct_rows(table: pa.Table, key: str) -> pa.Table:

@@ -40,17 +40,17 @@ def read_dataset(settings: DataSettings, frames: Mapping[str, Any] = {}) -> Data
     if items is not None:
         unlisted = _first_rows(log["item_id"], items) == ABSENT
         if unlisted.any():
-            count = np.count_nonzero(unlisted[log["item_id"].codes])
+            count = int(np.count_nonzero(unlisted[log["item_id"].codes]))
             dirt["events kept though their item is not in the catalogue"] += count
     if inputs.log_labels:
-        items = _with_log_labels(items, log, inputs.log_labels)
+        items = _with_log_labels(items, log, inputs.log_labels, dirt)
     if inputs.nodes:
         assert items is not None
         log, items = _as_nodes(log, items, dirt)
     log = EventLog(log.times, {n: c for n, c in log.columns.items() if n not in LABEL_COLUMNS})
-    guests = np.count_nonzero(log["user_id"].codes == ABSENT)
+    guests = int(np.count_nonzero(log["user_id"].codes == ABSENT))
     dirt["events of guests, with no user_id, kept for popularity"] += guests
-    counts = {rule: int(count) for rule, count in dirt.items() if count}
+    counts = {rule: count for rule, count in dirt.items() if count}
     return Dataset(log, items, users, counts, _contact_events(settings))
 
 
@@ -111,26 +111,35 @@ def _first_rows(ids: Coded, items: pa.Table) -> np.ndarray:
     return pc.index_in(ids.vocabulary.ids, items["item_id"]).fill_null(ABSENT).to_numpy()
 
 
-def _with_log_labels(items: pa.Table | None, log: EventLog, labels: list[str]) -> pa.Table:
-    """An item's labels are those of its first labelled event, and unknown before that event."""
+def _log_labels(log: EventLog, labels: list[str], rows: np.ndarray) -> pa.Table:
+    """Each item's labels in the first of these events that it has, and unknown before that."""
     item = log["item_id"]
-    rows = np.flatnonzero(np.logical_or.reduce([log[name].codes != ABSENT for name in labels]))
     first = np.full(len(item.vocabulary), len(log))
     np.minimum.at(first, item.codes[rows], rows)
     first = first[first < len(log)]
     columns = {n: log[n].vocabulary.decode(log[n].codes[first]) for n in ("item_id", *labels)}
-    found = pa.table(columns | {"created_at": pa.array(log.times[first], TIME_TYPE)})
+    return pa.table(columns | {"created_at": pa.array(log.times[first], TIME_TYPE)})
+
+
+def _with_log_labels(
+    items: pa.Table | None, log: EventLog, labels: list[str], dirt: Counter[str]
+) -> pa.Table:
     if items is None:
-        return found
-    unlisted = found.filter(pc.invert(pc.is_in(found["item_id"], items["item_id"])))
-    matched = found.take(pc.index_in(items["item_id"], found["item_id"]))
-    created = [
-        table["created_at"] for table in (items, matched) if "created_at" in table.schema.names
-    ]
+        labelled = np.logical_or.reduce([log[name].codes != ABSENT for name in labels])
+        return _log_labels(log, labels, np.flatnonzero(labelled))
+    # A row has one `created_at`, so all of it waits for the item's first event. If rows without
+    # an event stayed, their presence at a cutoff would tell that they will never have one.
+    found = _log_labels(log, labels, np.arange(len(log)))
+    rows = pc.index_in(items["item_id"], found["item_id"])
+    dirt[f"catalogue rows dropped: no event gives them a {labels[0]}"] += rows.null_count
+    items, found = items.filter(rows.is_valid()), found.take(rows.drop_null())
+    created = found["created_at"]
+    if "created_at" in items.schema.names:
+        is_later = pc.greater(items["created_at"], created).fill_null(False)
+        created = pc.if_else(is_later, items["created_at"], created)
     for name in labels:
-        items = items.append_column(name, matched[name])
-    items = _with_column(items, "created_at", pc.max_element_wise(*created))
-    return pa.concat_tables([items, unlisted], promote_options="default")
+        items = items.append_column(name, found[name])
+    return _with_column(items, "created_at", created)
 
 
 def _as_nodes(log: EventLog, items: pa.Table, dirt: Counter[str]) -> tuple[EventLog, pa.Table]:
@@ -153,7 +162,7 @@ def _as_nodes(log: EventLog, items: pa.Table, dirt: Counter[str]) -> tuple[Event
     if not placed.any():
         raise InputError("data.nodes is on, but no event's listing has a node_id; check data.items")
     if not placed.all():
-        dirt["events dropped: their listing has no node_id"] += np.count_nonzero(~placed)
+        dirt["events dropped: their listing has no node_id"] += int(np.count_nonzero(~placed))
         times, columns = times[placed], {n: column.rows(placed) for n, column in columns.items()}
     dirt["catalogue rows dropped: no node_id"] += items["node_id"].null_count
     items = items.filter(items["node_id"].is_valid()) if items["node_id"].null_count else items

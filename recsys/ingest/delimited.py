@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -49,7 +50,7 @@ class DelimitedFile:
         # Stray bytes matter only in the columns that are used, and Arrow checks those.
         with io.TextIOWrapper(pa.input_stream(path), settings.encoding, "replace") as file:
             sample = file.read(_SAMPLE_LETTERS).removeprefix("\ufeff")
-        if "\0" in sample[:200]:
+        if sample[:100].count("\0") > 2:  # Every other byte of UTF-16, as a rule.
             raise InputError(f"{path}: {WRONG_ENCODING}")
         readings = {mark: _rows(sample, mark) for mark in settings.delimiter or ",;\t|"}
         keys = {folded(name) for name in key}
@@ -75,15 +76,34 @@ class DelimitedFile:
         return cls(path, settings.encoding, delimiter, list(header), line if has_header else 0)
 
     def read(self, columns: list[str]) -> Iterator[pa.Table]:
-        ragged: list[str] = []
+        def skip_blank(row: arrow_csv.InvalidRow) -> str:
+            return "error" if self._has_cells(row.text) else "skip"
 
-        def on_ragged(row: arrow_csv.InvalidRow) -> str:
-            if not row.text.strip(self.delimiter + " \t\x1a"):
-                return "skip"
-            cells = f"{row.actual_columns} columns, not {row.expected_columns}"
-            ragged.append(f"the row {row.text[:80]!r} has {cells}; mend or remove it")
-            return "error"
+        # Arrow calls the handler from its own threads, so only a file that needs it gets it.
+        done = 0
+        for handler in (None, skip_blank):
+            try:
+                for batch in islice(self._batches(columns, handler), done, None):
+                    self._check_quotes(batch)
+                    yield _without_headers(pa.table(batch).select(columns))
+                    done += 1
+                return
+            except pa.ArrowInvalid as error:
+                if re.search("Empty CSV file|Could not skip initial", str(error)):
+                    return
+                ragged = re.search(r"(?s)Expected (\d+) columns, got (\d+): (.*)", str(error))
+                if not ragged:
+                    raise
+                if handler or self._has_cells(ragged[3]):
+                    raise InputError(
+                        f"{self.path}: the row {ragged[3][:80]!r} has {ragged[2]} columns, not "
+                        f"{ragged[1]}; mend or remove it"
+                    ) from None
 
+    def _has_cells(self, row: str) -> bool:
+        return bool(row.strip(self.delimiter + " \t\x1a"))
+
+    def _batches(self, columns: list[str], handler: Callable | None) -> Iterator[pa.RecordBatch]:
         reading = arrow_csv.ReadOptions(
             use_threads=thread_count() > 1,
             block_size=1 << 22,
@@ -92,25 +112,39 @@ class DelimitedFile:
             encoding=self.encoding,
         )
         parsing = arrow_csv.ParseOptions(
-            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=handler
         )
-        converting = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(columns, pa.string()), include_columns=columns
-        )
-        try:
-            with arrow_csv.open_csv(self.path, reading, parsing, converting) as reader:
-                yield from map(_without_headers, map(pa.table, reader))
-        except pa.ArrowInvalid as error:
-            if ragged:
-                raise InputError(f"{self.path}: {ragged[0]}") from None
-            if not re.search("Empty CSV file|Could not skip initial", str(error)):
-                raise
+        kinds = {self.names[-1]: pa.binary()} | dict.fromkeys(columns, pa.string())
+        converting = arrow_csv.ConvertOptions(column_types=kinds, include_columns=list(kinds))
+        with arrow_csv.open_csv(self.path, reading, parsing, converting) as reader:
+            yield from filter(len, reader)
+
+    def _check_quotes(self, batch: pa.RecordBatch) -> None:
+        """Arrow lets a stray quote swallow rows, up to the next quote or the end of the file."""
+        mark = f"\\x{ord(self.delimiter):02x}"
+        if self.delimiter in "\t|":  # Such files often have no quoting, and prose has neither.
+            columns, swallowed = batch.columns, rf"\n.*{mark}"
+        else:
+            columns, swallowed = (
+                [batch[self.names[-1]][-1:]],
+                rf"\n(.*{mark}){{{len(self.names) - 1}}}.*\n$",
+            )
+        for column in columns:
+            letters = np.frombuffer(column.buffers()[2] or b"", np.uint8)
+            if np.any(letters == ord("\n")):
+                for cell in column.filter(pc.match_substring_regex(column, swallowed))[:1]:
+                    start = cell.as_buffer().to_pybytes()[:40].decode(errors="replace")
+                    raise InputError(f"{self.path}: the quote before {start!r} is not closed")
 
 
 def _without_headers(rows: pa.Table) -> pa.Table:
     """Files that were joined end to end repeat their header."""
     repeated = pc.equal(rows[-1], rows.schema.names[-1])
-    return rows.filter(pc.invert(repeated)) if pc.any(repeated).as_py() else rows
+    if not pc.any(repeated).as_py():
+        return rows
+    for name in rows.schema.names:
+        repeated = pc.and_(repeated, pc.match_substring(rows[name], name))
+    return rows.filter(pc.invert(repeated))
 
 
 def _rows(sample: str, delimiter: str) -> list[_Row]:

@@ -53,13 +53,15 @@ def read_events(inputs: Inputs, dirt: Counter[str]) -> EventLog:
     pa.default_memory_pool().release_unused()
 
     keep = _first_deliveries(times, columns, ends)
-    dirt["events dropped: their file was delivered twice"] += len(keep) - np.count_nonzero(keep)
+    dirt["events dropped: their file was delivered twice"] += int(
+        len(keep) - np.count_nonzero(keep)
+    )
     for what, missing in (
         ("item_id", columns["item_id"].codes == ABSENT),
         ("timestamp", times == NO_TIME),
         ("event_type", columns["event_type"].codes == ABSENT),
     ):
-        dirt[f"events dropped: no {what}"] += np.count_nonzero(missing & keep)
+        dirt[f"events dropped: no {what}"] += int(np.count_nonzero(missing & keep))
         keep &= ~missing
         if not keep.any():
             theirs = first.columns.get(what, what)

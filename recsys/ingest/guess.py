@@ -26,11 +26,11 @@ _NAMES = {
     "timestamp": (
         f"(event)?(timestamp|datetime|ts)|eventtime|occurredat|unix{_TIME}",
         "createdat|created",
-        f"{_TIME}|eventdate|tdat",
+        f"{_TIME}|eventdate",
         f"(order|invoice|purchase|transaction|click|view|visit)({_TIME}|dat)",
         f".*{_TIME}(utc|ms)?",
     ),
-    "event_type": (f"{_EVENT}(type|name)", _EVENT, "btag"),
+    "event_type": (f"{_EVENT}(type|name)", _EVENT, "type"),
     "location_id": (f"location{_ID}?", f"(click)?(region|city){_ID}?"),
     "category_id": (f"(category|cate?){_ID}", "(item|product)?category(name)?"),
     "shop_id": (f"(shop|seller|merchant|vendor){_ID}", "(shop|seller|merchant|vendor)(name)?"),

@@ -71,7 +71,10 @@ def propose(given: dict[str, Any], folder: Path) -> Proposal:
         warnings.append("Repeats are common. To recommend seen items, set task.exclude_seen = [].")
         task_hints["exclude_seen"] = ()
     types = tuple(dataset.events["event_type"].vocabulary.ids[:_SHOWN_TYPES].to_pylist())
-    task: dict[str, Any] = {"horizon": spell_duration(facts.horizon), "k": TaskSettings().k}
+    task: dict[str, Any] = {
+        "horizon": spell_duration(facts.horizon),
+        "k": TaskSettings.model_fields["k"].default,
+    }
     if facts.targets:
         task["target_events"] = facts.targets
     elif len(types) > 1:
@@ -107,8 +110,7 @@ def _findings(dataset: Dataset, facts: Survey, timezone: str) -> list[str]:
 
 def _warnings(dataset: Dataset, facts: Survey) -> list[str]:
     warnings = []
-    horizons = facts.span / facts.horizon
-    if horizons < ENOUGH_HORIZONS:
+    if facts.span.days < ENOUGH_HORIZONS * max(facts.horizon.days, 1):
         warnings.append(
             f"The log spans only {facts.span.days} d. A run needs about {FEWEST_HORIZONS} horizons "
             f"of log, and is best with {ENOUGH_HORIZONS} or more."

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -24,6 +24,7 @@ _REFUSED = {
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV UTF-8",
     b"\x1f\x8b": "gzipped; end its name with .gz",
     b"\xfd7zXZ": "an xz archive; unpack it, or compress it with gzip",
+    b"PAR1": "Parquet that was compressed again; unpack it",
     b"ARROW1": "an Arrow file; save it as Parquet",
 }
 
@@ -35,6 +36,7 @@ class Source:
     untyped: frozenset[str]
     """Columns that are text only because the format has no other type."""
     read: Callable[[list[str]], Iterator[pa.Table]]
+    delimiter: str | None = None
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Few and large, since work on distinct values is done once for each."""
@@ -56,6 +58,9 @@ def open_file(
 ) -> Source:
     """`header` names the columns of text that has none; the names in `key` mark a header line."""
     with _reading(str(path)):
+        with path.open("rb") as file:
+            if file.read(4) == b"PAR1":  # Whatever its name, such as events.parquet.gz.
+                return _with_partitions(_parquet(path), path)
         with pa.input_stream(path) as stream:
             start = stream.read(64)
         for magic, what in _REFUSED.items():
@@ -64,14 +69,14 @@ def open_file(
         if not start:
             raise InputError(f"{path}: the file is empty; export it again")
         suffix = plain_suffix(path)
-        if start.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
-            source = _parquet(path)
-        elif suffix in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
+        if suffix in (".parquet", ".pq"):
+            raise InputError(f"{path}: this is not Parquet; export it again, or rename it")
+        if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(b'{"'):
             source = _json(path)
         else:
             text = delimited.DelimitedFile.of(path, settings, header, key)
             schema = pa.schema([(name, pa.string()) for name in text.names])
-            source = Source(str(path), schema, frozenset(text.names), text.read)
+            source = Source(str(path), schema, frozenset(text.names), text.read, text.delimiter)
     return _with_partitions(source, path)
 
 
@@ -171,4 +176,4 @@ def _with_partitions(source: Source, path: Path) -> Source:
             yield batch
 
     schema = pa.schema([*source.schema, *((name, pa.string()) for name in constants)])
-    return Source(source.name, schema, source.untyped | set(constants), read)
+    return replace(source, schema=schema, untyped=source.untyped | set(constants), read=read)

@@ -30,7 +30,9 @@ def connect(timezone: str = "UTC", files: bool = False) -> "DuckDBPyConnection":
         }
     )
     connection.execute(f"SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'")
-    connection.execute(f"SET enable_progress_bar = false; SET enable_external_access = {files}")
+    connection.execute("SET enable_progress_bar = false")
+    if not files:
+        connection.execute("SET enable_external_access = false")
     return connection
 
 

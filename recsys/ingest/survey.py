@@ -53,9 +53,11 @@ def survey(dataset: Dataset, timezone: str) -> Survey:
         return step * len(np.unique(user[is_target & (pair_began >= start) & (user_began < start)]))
 
     strong = tuple(name for name in types if name in HistorySettings().purchase_events + _INTENT)
-    choices = [dataset.contact_events] if dataset.contact_events else [strong, None]
+    choices: list[tuple[str, ...] | None] = (
+        [strong, None] if 0 < len(strong) < len(types) else [None]
+    )
     horizons = _horizons(span, dates_only=len(np.unique(log.times[:100_000] % DAY)) <= 2)
-    for targets in (choice for choice in choices if choice != ()):
+    for targets in [dataset.contact_events] if dataset.contact_events else choices:
         users = {horizon: users_in(horizon, targets) for horizon in horizons}
         horizon = max(horizons, key=lambda horizon: min(users[horizon], ENOUGH_USERS))
         if users[horizon] >= ENOUGH_USERS:

@@ -24,6 +24,7 @@ _ELAPSED_FROM = datetime(2019, 8, 9)  # A Friday, as the first day of CIKM's log
 _EXCEL_1970 = 25569
 _MICROS = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1, "elapsed_s": 10**6, "excel": DAY}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT_DATE = re.compile(r"(19[89]|20\d)\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}")
 _SPELLING = (
     r"(?i)^(?P<date>[^:]*?)(?:(?:T|[\s,_]+(?:at\s)?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))?[\s\x{a0}\x{202f}]*(?P<half>[ap]\.?m\.?)?\s*"
@@ -127,7 +128,7 @@ class TimeReader:
     def _numbers(self, values: pa.Array) -> np.ndarray:
         if pa.types.is_floating(values.type):
             values = values.cast(pa.float64())
-            values = pc.if_else(pc.is_nan(values), None, values)
+            values = pc.if_else(pc.is_finite(values), values, None)
         numbers = values.fill_null(0).to_numpy()
         numbers = numbers.astype(np.result_type(numbers, np.int64), copy=False)
         unit = self.format if self.format in TIME_UNITS else None
@@ -135,7 +136,8 @@ class TimeReader:
         if unit is None and len(known):
             sample = np.sort(known[:: len(known) // 1000 + 1])
             usual = sample[len(sample) // 2]
-            if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}", f"{usual:.0f}"):
+            dated = [bool(_COMPACT_DATE.fullmatch(f"{number:.0f}")) for number in sample]
+            if dated[len(sample) // 2] and np.mean(dated) > 0.9:
                 self.spelling = _COMPACT[len(f"{usual:.0f}")]
                 return self._by_pattern(values, self.spelling)
             if usual < 1e8:
@@ -147,9 +149,7 @@ class TimeReader:
         if unit is None:  # From 1973 to 5138, the size of an epoch time tells its unit.
             size = np.abs(numbers)
             scale = np.where(size < 1e11, 10**6, np.where(size < 1e14, 10**3, 1))
-            numbers = (
-                np.where(size < 1e17, numbers, numbers // 1000) if size.max() >= 1e17 else numbers
-            )
+            numbers = np.floor_divide(numbers, 1000, out=numbers.copy(), where=size >= 1e17)
         elif unit == "epoch_ns":
             numbers, scale = numbers // 1000, np.array(1)
         else:

@@ -13,16 +13,17 @@ from recsys.log.events import Coded
 
 TEXT = pa.large_string()
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", "<NA>", "NaT")
-_MISSING_MARKS = (r"\N", "__HIVE_DEFAULT_PARTITION__")
+_MISSING = (
+    *("", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "None", "<NA>", "NaT", r"\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"),
+    *("0000-00-00", "0000-00-00 00:00:00", "__HIVE_DEFAULT_PARTITION__"),
+)
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
+# For each decimal mark, a number, and the signs between its thousands. "007" is a code.
 _NUMBERS = {
-    ".": (
-        r"^[-+]?((0|[1-9]\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
-        "[,' +]",
-    ),
-    ",": (r"^[-+]?(0|[1-9]\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?([eE][-+]?\d+)?$", "[.' +]"),
+    ".": (r"((0|[1-9]\d*|[1-9]\d{0,2}([,'\pZ]\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?", r"[,'\pZ]"),
+    ",": (r"(0|[1-9]\d*|[1-9]\d{0,2}([.'\pZ]\d{3})+)(,\d+)?(e[-+]?\d+)?", r"[.'\pZ]"),
 }
 
 
@@ -63,7 +64,7 @@ def first_where(values: pa.Array, mask: pa.Array | np.ndarray) -> str | None:
 def trimmed(text: pa.Array) -> pa.Array:
     """Without the spaces around it, and null where it is one of the usual words for nothing."""
     text = pc.utf8_trim_whitespace(text.cast(TEXT))
-    missing = pc.is_in(text, pa.array(_MISSING + _MISSING_MARKS, TEXT))
+    missing = pc.is_in(text, pa.array(_MISSING, TEXT))
     return pc.if_else(missing, None, text) if missing.true_count else text
 
 
@@ -96,11 +97,13 @@ def clean_ids(values: Ids, untyped: bool) -> pa.Array:
         text = trimmed(values)
     except pa.ArrowException:
         raise BadValue(f"it holds {kind}, not ids; store them as integers or text") from None
-    odd = text.filter(pc.match_substring_regex(text, r"[\r\n]|^\d(\.\d+|,\d+)?[eE]\+\d+$|\.0+$"))
+    odd = text.filter(
+        pc.match_substring_regex(text, r"[\r\n]|^\d([.,]\d+[eE]\+?|[eE]\+)\d+$|\.0+$")
+    )
     if example := first_where(odd, pc.match_substring_regex(odd, r"[\r\n]")):
         raise BadValue(f"{example} runs over several lines; close or remove the quote before it")
-    if example := first_where(odd, pc.match_substring_regex(odd, r"[eE]\+")):
-        raise BadValue(f"{example} has lost digits in a spreadsheet; export the column as text")
+    if example := first_where(odd, pc.match_substring_regex(odd, r"^\d([.,]\d+)?[eE]\+?\d+$")):
+        raise BadValue(f"{example} has lost digits, as in a spreadsheet; export the column as text")
     if len(odd):
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     numbers = as_integers(text) if untyped or kind != TEXT else None
@@ -164,7 +167,7 @@ def distinct_values(values: Ids) -> tuple[np.ndarray, pa.Array]:
 def flags(values: pa.Array) -> pa.Array:
     """A number above 0, such as a count of stock, is true."""
     if values.type == TEXT:
-        values = attribute(values, True, None)
+        values = attribute(values, True, ".")
     if values.type != TEXT:
         return pc.greater(values.cast(pa.float64(), safe=False), 0)
     words = pc.utf8_lower(values)
@@ -174,8 +177,13 @@ def flags(values: pa.Array) -> pa.Array:
     return pc.if_else(words.is_null(), None, pc.is_in(words, pa.array(_TRUE, TEXT)))
 
 
-def attribute(values: pa.Array, untyped: bool, decimal: str | None) -> pa.Array:
-    """As int64, float64, bool or TEXT. Untyped text takes the type that all its values fit."""
+def attribute(
+    values: pa.Array, untyped: bool, decimal: str | None, doubtful: str = ","
+) -> pa.Array:
+    """As int64, float64, bool or TEXT. Untyped text takes the type that all its values fit.
+
+    Without a `decimal` mark, one of the `doubtful` marks is refused where it may mean either.
+    """
     if pa.types.is_boolean(values.type):
         return values
     if pa.types.is_integer(values.type):
@@ -191,18 +199,27 @@ def attribute(values: pa.Array, untyped: bool, decimal: str | None) -> pa.Array:
     words = pc.unique(text).drop_null()
     if pc.is_in(pc.utf8_lower(words), pa.array(["true", "false"], TEXT)).false_count == 0:
         return pc.equal(pc.utf8_lower(text), "true")
-    numbers = _numbers(text, decimal)
+    numbers = _numbers(text, decimal, doubtful)
     return text if numbers is None else numbers
 
 
-def _numbers(text: pa.Array, decimal: str | None) -> pa.Array | None:
-    spaced = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ")
-    readings = {}
+def stray_words(text: pa.Array) -> pa.Array:
+    """The few values that keep a column of numbers from being one."""
+    words = text.filter(pc.invert(pc.match_substring_regex(text, r"^[-+]?[\d.,]+$")))
+    return words if 3 * len(words) <= len(text) - text.null_count else words[:0]
+
+
+def _numbers(text: pa.Array, decimal: str | None, doubtful: str) -> pa.Array | None:
+    if pc.match_substring_regex(text[:1000], r"\pL{9}|\pL \pL").true_count:  # Prose is costly.
+        return None
+    bare = pc.replace_substring_regex(text, r"^\p{Sc}\pZ?|\pZ?\p{Sc}$", "")
+    readings = []
     for mark in decimal or ".,":
         pattern, noise = _NUMBERS[mark]
-        if pc.match_substring_regex(spaced, pattern).false_count == 0:
-            digits = pc.replace_substring(pc.replace_substring_regex(spaced, noise, ""), ",", ".")
-            readings[mark] = digits.cast(pa.float64())
-    if len(readings) == 2 and (example := first_where(text, pc.match_substring(text, ","))):
+        if pc.match_substring_regex(bare, f"(?i)^[-+]?({pattern}|inf|infinity)$").false_count == 0:
+            digits = pc.replace_substring(pc.replace_substring_regex(bare, noise, ""), ",", ".")
+            readings.append(digits.cast(pa.float64()))
+    marked = pc.match_substring_regex(text, f"[{doubtful}]")
+    if len(readings) == 2 and (example := first_where(text, marked)):
         raise BadValue(f'{example} may be thousands or a fraction; set data.decimal to "." or ","')
-    return next(iter(readings.values()), None)
+    return next(iter(readings), None)

@@ -11,7 +11,7 @@ _BODY = 0.98  # Days up to the one that holds this quantile of events are never 
 _THIN = 0.05  # Real days fall to a sixth of the usual volume, so a twentieth is not a real day.
 _CLOSING = 0.995  # A day closes at this quantile of its events, which a few late ones do not move.
 _COMPARED_DAYS = 28
-_FEWEST_MISSING = 5
+_FEWEST_MISSING = 10  # A quiet log often stops this many events early by chance.
 
 
 @dataclass(frozen=True)
