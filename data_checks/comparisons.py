@@ -1,7 +1,7 @@
 """One day against the days before it. Most measures are the share lost of what was expected."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,8 +43,10 @@ class Comparison:
             yield from self._silences()
             yield from self._event_types()
             yield from self._shares()
-            yield from self._renumbering("user_id", "renumbered_users")
-            yield from self._renumbering("item_id", "renumbered_items")
+            for column in ("user_id", "item_id"):
+                # No id could return on the log's first day, so it is no guide.
+                later = [day for day in self._open if not day.likeness[column].is_first]
+                yield from replace(self, earlier=later)._renumbering(column) if later else ()
             yield from self._mixes()
 
     @cached_property
@@ -186,7 +188,8 @@ class Comparison:
         cause = f"has a copy of another row in {share(lambda other: other.distinct_events)}"
         yield self._measure("duplicate_events", value, cause, self._events_where(is_copied))
 
-    def _renumbering(self, column: str, check: str) -> Iterator[Measure]:
+    def _renumbering(self, column: str) -> Iterator[Measure]:
+        check = f"renumbered_{column.removesuffix('_id')}s"
         today, codes = self.day.likeness[column], self.log[column].codes
         expected = self._expected(
             lambda day: day.likeness[column].returning, lambda day: day.likeness[column].events
@@ -208,14 +211,15 @@ class Comparison:
             yield self._measure(check, min(1 - today.lift / usual, 1), cause, known)
 
     def _mixes(self) -> Iterator[Measure]:
-        """The total variation from the past week's mix, or that of a week ago, less noise."""
+        """The total variation, less noise, from the nearest of the past week's mix, that of a
+        week ago and the day before's."""
         if self.hours < HOURS:
             return
         week = self._open[-7:]
         alike = [day for day in week if day.date.weekday() == self.day.date.weekday()]
         for name, counts in self.day.mixes.items():
             moves = []
-            for days in filter(None, (week, alike)):
+            for days in filter(None, (week, alike, week[-1:])):
                 usual = np.sum([day.mixes[name] for day in days], axis=0)
                 if counts.any() and usual.any():
                     pooled = (counts + usual) / (counts.sum() + usual.sum())

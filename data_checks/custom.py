@@ -7,11 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from data_checks.results import SAMPLES, WORST_FIRST, CheckResult, plain, printable
-from data_checks.verdicts import crash_of, eve_of, spell_time, stake, validate, waiver_note
+from data_checks.verdicts import crash_of, eve_of, stake, validate, waiver_note
 from recsys.base.errors import InputError
 from recsys.base.plugins import find_class
 from recsys.config import Config
 from recsys.config.checks import Expectation, unknown
+from recsys.log.cutoffs import spell_time
 
 _SETTING = "checks.expectations"
 
@@ -40,7 +41,7 @@ def check_own(
     for cutoff in sorted(cutoffs, reverse=True) if chosen else ():
         table = table_at(cutoff)
         frame = table.to_pandas()
-        subject = f"{asset} at {spell_time(cutoff, config)}"
+        subject = f"{asset} at {spell_time(cutoff, config.data.timezone)}"
         for own in chosen:
             # One at a time, because a suite drops an expectation that equals another.
             [validation] = validate(frame, [_build(own)])

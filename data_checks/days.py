@@ -27,6 +27,8 @@ class Likeness:
     """How much more active the returning ids lately were than all earlier ids, in standard
     deviations. Ids that were shuffled among themselves have none."""
     lift_error: float
+    is_first: bool
+    """No earlier day had an id."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class _Activity:
 
     def add_day(self, ids: np.ndarray, counts: np.ndarray) -> Likeness:
         weights, returning = np.log1p(counts), self.is_known[ids]
-        lift, error = 0.0, np.inf
+        lift, error, is_first = 0.0, np.inf, not self.is_known.any()
         if returning.any():
             levels, own = self.level[self.is_known], weights[returning]
             if (spread := levels.std()) > 1e-9:
@@ -71,7 +73,7 @@ class _Activity:
             self.level *= _FADING
             self.level[ids] += weights
             self.is_known[ids] = True
-        return Likeness(int(counts.sum()), len(ids), int(returning.sum()), lift, error)
+        return Likeness(int(counts.sum()), len(ids), int(returning.sum()), lift, error, is_first)
 
 
 def count_days(
@@ -107,7 +109,8 @@ def count_days(
             "hour of the day": np.bincount(hours // 4, minlength=HOURS // 4),
         }
         for name, own in likeness.items():
-            mixes[f"new and returning {name}"] = np.array([own.ids - own.returning, own.returning])
+            counts = [0, 0] if own.is_first else [own.ids - own.returning, own.returning]
+            mixes[f"new and returning {name}"] = np.array(counts)
         if categories is not None:
             mixes["category_id"] = np.bincount(categories[items] + 1, minlength=category_count + 1)
         if places := log.columns.get("location_id"):

@@ -12,14 +12,16 @@ from data_checks.comparisons import REFERENCE_DAYS, Comparison, event_rows
 from data_checks.custom import check_own
 from data_checks.days import HOURS, count_days
 from data_checks.results import CheckResult
-from data_checks.verdicts import Measure, eve_of, judge, spell_time
+from data_checks.verdicts import Measure, eve_of, judge
 from recsys.base.ids import ABSENT
 from recsys.config import Config
 from recsys.log.calendar import DAY, HOUR, day_starts, to_micros
 from recsys.log.catalogue import rows_before
+from recsys.log.cutoffs import spell_time
 from recsys.log.events import Coded, Dataset, EventLog
 
 _REQUIRED = ("user_id", "item_id", "event_type")
+_NO_NODE = "events dropped: their listing has no node_id"
 _STRAY_GAP = 5 * 365 * DAY
 
 
@@ -40,9 +42,9 @@ def check_event_log(dataset: Dataset, cutoff: int, config: Config) -> list[Check
 
 
 def _structure(log: EventLog, whole: EventLog, cutoff: int, config: Config) -> Iterator[Measure]:
-    cause = f"has no events before the cutoff {spell_time(cutoff, config)}"
+    cause = f"has no events before the cutoff {spell_time(cutoff, config.data.timezone)}"
     if len(whole):
-        cause += f": its first timestamp is {spell_time(int(whole.times[0]), config)}"
+        cause += f": its first timestamp is {spell_time(int(whole.times[0]), config.data.timezone)}"
     yield Measure("rows", not len(log), "the log", cause)
     for name in dict.fromkeys([*_REQUIRED, *log.columns]):
         kind = log[name].vocabulary.ids.type if name in log.columns else None
@@ -73,7 +75,7 @@ def _times(log: EventLog, cutoff: int, config: Config) -> Iterator[Measure]:
     strays, newest = _first_real(log), int(log.times[-1])
     cause = (
         f"is years before the rest in {strays:,} events, from"
-        f" {spell_time(int(log.times[0]), config)}, as if it were in another unit"
+        f" {spell_time(int(log.times[0]), config.data.timezone)}, as if it were in another unit"
     )
     first_rows = np.arange(min(strays, 10))
     yield Measure(
@@ -85,7 +87,7 @@ def _times(log: EventLog, cutoff: int, config: Config) -> Iterator[Measure]:
 
     recent = log.times[log.times.searchsorted(newest - REFERENCE_DAYS * DAY) :]
     silence = (cutoff - newest - np.diff(recent).max(initial=0)) / HOUR
-    ends = f"is stale: its newest timestamp is {spell_time(newest, config)}"
+    ends = f"is stale: its newest timestamp is {spell_time(newest, config.data.timezone)}"
     cause = f"{ends}, {(cutoff - newest) / DAY:,.1f} days before the cutoff"
     yield Measure("freshness", max(silence, 0), "the log", cause, last_event)
     if config.checks.max_age:
@@ -112,6 +114,11 @@ def _references(log: EventLog, dataset: Dataset, cutoff: int) -> Iterator[Measur
         table = rows_before(table, cutoff)
         if table is not None and key in table.schema.names:
             yield _reference(log, start, check, key, name, table)
+    # With nodes on, the events of a listing that the catalogue lacks never reach the log.
+    if dropped := dataset.dirt.get(_NO_NODE, 0):
+        read = dropped + len(dataset.events)
+        cause = f"has no node_id for the listing of {dropped:,} of {read:,} events"
+        yield Measure("catalogue_references", dropped / read, "the catalogue", cause)
 
 
 def _reference(

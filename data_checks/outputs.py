@@ -24,10 +24,11 @@ from data_checks.tables import (
     tally,
     totals,
 )
-from data_checks.verdicts import Measure, eve_of, judge, spell_time
+from data_checks.verdicts import Measure, eve_of, judge
 from recsys.base.blocks import map_blocks
 from recsys.base.tables import declared
 from recsys.config import Config
+from recsys.log.cutoffs import spell_time
 
 _TRAINING_COLUMNS = ["user_id", "item_id", "label"]
 _LIST_COLUMNS = ["user_id", "item_id", "rank", "score"]
@@ -40,7 +41,7 @@ def check_training_table(tables: Mapping[int, pa.Table], config: Config) -> list
     measures = [Measure("rows", not filled, "the training table", cause)]
     sound = []
     for cutoff, table in filled.items():
-        where = f" at {spell_time(cutoff, config)}"
+        where = f" at {spell_time(cutoff, config.data.timezone)}"
         is_wrong = not _is_training_schema(table.schema)
         cause = "is not user_id, item_id, label and declared float32 features"
         own = [Measure("schema", is_wrong, "the training table" + where, cause)]

@@ -23,9 +23,10 @@ from data_checks.tables import (
     number_rules,
     repeated,
 )
-from data_checks.verdicts import Measure, eve_of, judge, spell_time
+from data_checks.verdicts import Measure, eve_of, judge
 from recsys.base.tables import Feature, declared
 from recsys.config import Config
+from recsys.log.cutoffs import spell_time
 
 _LIST_COLUMNS = {
     "neighbours": ("neighbour_ids", "similarities"),
@@ -42,7 +43,7 @@ def check_snapshots(view: str, tables: Mapping[int, pa.Table], config: Config) -
     cutoffs = sorted(tables)
     measures = [Measure("rows", not tables, view, "has no snapshot")]
     for cutoff in cutoffs:
-        where = f" at {spell_time(cutoff, config)}"
+        where = f" at {spell_time(cutoff, config.data.timezone)}"
         own = _measure_table(view, tables[cutoff], tables[cutoffs[-1]].schema, where)
         measures += [replace(measure, day=eve_of(cutoff, config)) for measure in own]
     measures += _drift(tables, config)
@@ -145,8 +146,9 @@ def _drift(tables: Mapping[int, pa.Table], config: Config) -> Iterator[Measure]:
             moved = max(
                 abs(old[0] - new[0]), (old[:-1] - new[1:]).max(), (new[:-1] - old[1:]).max()
             )
-            subject = f"{name} at {spell_time(cutoff, config)}"
-            cause = f"has drifted: {moved:.0%} of it has moved since {spell_time(before, config)}"
+            subject = f"{name} at {spell_time(cutoff, config.data.timezone)}"
+            since = spell_time(before, config.data.timezone)
+            cause = f"has drifted: {moved:.0%} of it has moved since {since}"
             yield Measure("drift", moved, subject, cause, day=eve_of(cutoff, config))
 
 

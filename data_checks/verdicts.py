@@ -38,12 +38,6 @@ def eve_of(cutoff: int, config: Config) -> date:
     return to_datetime(cutoff - 1, config.data.timezone).date()
 
 
-def spell_time(micros: int, config: Config) -> str:
-    if not -(2**55) < micros < 2**57:  # Further out than a datetime reaches.
-        return f"about the year {1970 + micros / 3.15576e13:.0f}"
-    return f"{to_datetime(micros, config.data.timezone):%Y-%m-%d %H:%M}"
-
-
 def validate(frame: "pd.DataFrame", expectations: Sequence[Any]) -> list[dict[str, Any]]:
     """Great Expectations' result for each expectation, in the order given."""
     import great_expectations as gx

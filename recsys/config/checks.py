@@ -56,10 +56,10 @@ CHECKS = {
         0.99,
     ),
     "missing_day": Check("Share of a day's expected events that are missing", _EXPORT, 0.95),
-    "cut_short": Check("Share of the expected visits missing at a day's end", _EXPORT, 0.95),
-    "missing_hours": Check("Share of the expected visits missing within a day", _EXPORT, 0.95),
+    "cut_short": Check("Share of the expected visits missing at a day's end", _EXPORT, 0.9),
+    "missing_hours": Check("Share of the expected visits missing within a day", _EXPORT, 0.9),
     "missing_event_type": Check(
-        "Share of an event type's expected users that are missing", _EXPORT, 0.95
+        "Share of an event type's expected users that are missing", _EXPORT, 0.9
     ),
     "event_mix": Check("Share of a day's events that would have to change type", _EXPORT, 0.35),
     "guests": Check("Share of the expected signed-in events that are guests'", _EXPORT, 0.4),
