@@ -1,11 +1,20 @@
 """Pick and order the best items. Everywhere, a higher score wins and ties go to the lower code."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists
 
 _BINS = 1024
+_LANES = 8
+_SAMPLES = 64
+# The room that `sort_smallest` needs after the keys.
+KEY_PADDING = _LANES + _SAMPLES
 
 
 @kernel
@@ -125,3 +134,128 @@ def ranks_among(
                 higher = np.int32(higher + np.int32(others[other] > score))
             ranks[position] = np.nan if np.isnan(score) else higher + 1
     return ranks
+
+
+@kernel
+def pack(score: float, item: int) -> int:
+    """A uint64 key that is smaller for a better item. The float32 score may not be negative."""
+    falling = np.uint32(~np.float32(score).view(np.uint32))
+    return (np.uint64(falling) << np.uint64(32)) | np.uint64(item)
+
+
+@kernel
+def unpack(keys: np.ndarray, size: int, items: np.ndarray, scores: np.ndarray) -> None:
+    """Write the items and scores of the first `size` keys."""
+    for position in range(size):
+        items[position] = np.int32(keys[position])
+        scores[position] = np.uint32(~keys[position] >> np.uint64(32)).view(np.float32)
+
+
+@kernel
+def sort_smallest(keys: np.ndarray, size: int, k: int) -> int:
+    """Put the `k` smallest of the first `size` uint64 keys first, ascending, and say how many.
+
+    The other keys are lost, and KEY_PADDING more places are overwritten.
+    """
+    while size > k + k // 2 + _SAMPLES:
+        # Bisect a sorted sample for the lowest key that has at least k keys up to it.
+        sample = keys[size : size + _SAMPLES]
+        for n in range(_SAMPLES):
+            sample[n] = keys[n * size // _SAMPLES]
+        _sort_network(sample, _SAMPLES)
+        low, high, kept = 0, _SAMPLES, size
+        middle = min(k * _SAMPLES // size + 1, _SAMPLES - 1)
+        while low < high:
+            pivot, count = sample[middle], 0
+            for position in range(size):
+                count += keys[position] <= pivot
+            if count >= k:
+                high, kept = middle, count
+            else:
+                low = middle + 1
+            middle = min((low + high) // 2, 2 * low + 1)
+        if kept == size:
+            break
+        pivot, free = sample[high], np.uint64(0)
+        for position in range(size):
+            key = keys[position]
+            keys[free] = key
+            free += np.uint64(key <= pivot)
+        size = kept
+    for position in range(size, size + _LANES):
+        keys[position] = ~np.uint64(0)
+    _sort_network(keys, size)
+    return min(size, k)
+
+
+@kernel
+def _sort_network(keys: np.ndarray, size: int) -> None:
+    """Bitonic sort, a vector at a time and without a branch on the keys. It rounds `size` up."""
+    for at in range(0, size, _LANES):
+        _sort_vector(keys, at)
+    run = _LANES
+    while run < size:
+        for middle in range(run, size, 2 * run):
+            for at in range(middle, min(middle + run, size), _LANES):
+                _exchange_mirrored(keys, 2 * middle - _LANES - at, at)
+        gap = run // 2
+        while gap >= _LANES:
+            at = gap
+            while at < size:
+                _exchange(keys, at - gap, at)
+                at = (at + _LANES) | gap
+            gap //= 2
+        for at in range(0, size, _LANES):
+            _merge_vector(keys, at)
+        run *= 2
+
+
+def _vector_at(context: Any, builder: Any, kind: Any, keys: Any, at: Any) -> Any:
+    first = builder.gep(context.make_array(kind)(context, builder, keys).data, [at])
+    return builder.bitcast(first, ir.VectorType(ir.IntType(64), _LANES).as_pointer())
+
+
+def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), _LANES)(lanes))
+
+
+def _ordered(builder: Any, first: Any, second: Any, flip: int) -> tuple[Any, Any]:
+    """The lower and the higher of lane n of `first` and lane n ^ flip of `second`."""
+    second = _picked(builder, second, second, [lane ^ flip for lane in range(_LANES)])
+    is_lower = builder.icmp_unsigned("<", first, second)
+    return builder.select(is_lower, first, second), builder.select(is_lower, second, first)
+
+
+def _within_vector(*flips: int) -> Any:
+    """An operation on the vector at `keys[at]` that orders lanes n and n ^ flip, for each flip."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _vector_at(context, builder, signature.args[0], *arguments)
+        vector = builder.load(address, align=8)
+        for flip in flips:
+            lanes = [lane + _LANES * (lane > lane ^ flip) for lane in range(_LANES)]
+            vector = _picked(builder, *_ordered(builder, vector, vector, flip), lanes)
+        builder.store(vector, address, align=8)
+
+    return intrinsic(lambda typing, keys, at: (types.void(keys, types.int64), emit))
+
+
+def _between_vectors(flip: int) -> Any:
+    """An operation that orders lane n at `keys[low]` and lane n ^ flip at `keys[high]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        keys, *places = arguments
+        low, high = (_vector_at(context, builder, signature.args[0], keys, at) for at in places)
+        vectors = builder.load(low, align=8), builder.load(high, align=8)
+        lower, higher = _ordered(builder, *vectors, flip)
+        higher = _picked(builder, higher, higher, [lane ^ flip for lane in range(_LANES)])
+        builder.store(lower, low, align=8)
+        builder.store(higher, high, align=8)
+
+    return intrinsic(
+        lambda typing, keys, low, high: (types.void(keys, types.int64, types.int64), emit)
+    )
+
+
+_sort_vector, _merge_vector = _within_vector(1, 3, 1, 7, 2, 1), _within_vector(4, 2, 1)
+_exchange, _exchange_mirrored = _between_vectors(0), _between_vectors(_LANES - 1)
