@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from dagster_project.cli import options
 from recsys.base.errors import InputError
-
-_DEFAULT_CONFIG = Path("recsys.toml")
 
 
 def init(
@@ -19,10 +18,8 @@ def init(
     users: Annotated[Path | None, typer.Option(help="User profiles.")] = None,
     config: Annotated[
         Path, typer.Option("--config", "-c", help="The config to write.")
-    ] = _DEFAULT_CONFIG,
-    workspace: Annotated[
-        Path | None, typer.Option("--workspace", "-w", help="Where later commands will write.")
-    ] = None,
+    ] = options.CONFIG,
+    workspace: options.Workspace = options.WORKSPACE,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -56,10 +53,8 @@ def init(
         if lines:
             typer.secho(heading, bold=True)
             typer.echo("".join(f"  {line}\n" for line in lines))
-    command = ["recsys", "run"]
-    command += ["-c", str(config)] * (config != _DEFAULT_CONFIG)
-    command += ["-w", str(workspace)] * (workspace is not None)
-    typer.echo(f"Wrote {config}. Look it over, then: {shlex.join(command)}")
+    flag = f" -c {shlex.quote(str(config))}" * (config != options.CONFIG)
+    typer.echo(f"Wrote {config}. Look it over, then: {options.command('run', workspace)}{flag}")
 
 
 def _parsed(settings: list[str]) -> dict[str, Any]:

@@ -165,7 +165,9 @@ def _fitness(rows: list[_Row], keys: set[str]) -> tuple[bool, bool, int, int]:
 
 
 def _keyed_row(rows: list[_Row], keys: set[str]) -> _Row | None:
-    return next((row for row in rows[:30] if keys & set(map(folded, row[1]))), None)
+    """The first of the rows that hold the most of these names, if any holds one."""
+    counts = [len(keys.intersection(map(folded, cells))) for _, cells in rows[:30]]
+    return rows[counts.index(max(counts))] if any(counts) else None
 
 
 def _first_full_row(rows: list[_Row]) -> _Row:

@@ -169,7 +169,7 @@ def _matched(source: Source, settings: DataSettings, table: str) -> Part:
         if (theirs := find_column(source, names)) is not None:
             columns[ours] = theirs
         elif ours in role.required or ours in own:
-            if not has_header(source):
+            if not has_header(source) and len(source.schema) >= len(role.required):
                 raise InputError(
                     f"{source.name}: there is no header line; name its {len(source.schema)} "
                     f"columns in data.{role.header}, such as {list(role.required)}"

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -21,6 +21,7 @@ NO_TIME = np.iinfo(np.int64).min
 _EARLIEST = to_micros(datetime(2, 1, 1, tzinfo=UTC))
 _LATEST = to_micros(datetime(9000, 1, 1, tzinfo=UTC))
 _ELAPSED_FROM = datetime(2019, 8, 9)  # A Friday, as the first day of CIKM's log is.
+_QUARTER = HOUR // 4  # Clocks change on a quarter hour.
 _EXCEL_1970 = 25569
 _MICROS = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1, "elapsed_s": 10**6, "excel": DAY}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -116,14 +117,10 @@ class TimeReader:
         return None
 
     def _instants(self, values: pa.Array) -> np.ndarray:
-        """Of a local time that occurs twice, the first; of a skipped one, the next that occurs."""
         zone = getattr(values.type, "tz", None)
         values = values.cast(pa.timestamp("us", zone), safe=False)
-        if zone is None and self.timezone != "UTC":
-            values = pc.assume_timezone(
-                values, self.timezone, ambiguous="earliest", nonexistent="latest"
-            )
-        return values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+        times = values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+        return times if zone or self.timezone == "UTC" else _from_local(times, self.timezone)
 
     def _numbers(self, values: pa.Array) -> np.ndarray:
         if pa.types.is_floating(values.type):
@@ -222,6 +219,16 @@ class TimeReader:
                 f"{example} is not a time with a year, a month and a day{order}; mend it, or set "
                 f'{self.setting} to its pattern, such as "%d.%m.%Y %H:%M"'
             )
+
+
+def _from_local(times: np.ndarray, timezone: str) -> np.ndarray:
+    """A time that daylight saving repeats or skips takes the offset from before the change."""
+    # Not Arrow's assume_timezone, which knows only the zones that the system has installed.
+    quarters = pc.dictionary_encode(pa.array(times.clip(_EARLIEST, _LATEST) // _QUARTER))
+    zone, epoch = ZoneInfo(timezone), datetime(1970, 1, 1)
+    starts = (epoch + timedelta(minutes=15 * n) for n in quarters.dictionary.to_pylist())
+    offsets = np.array([to_micros(zone.utcoffset(start) or timedelta()) for start in starts])
+    return np.where(times == NO_TIME, NO_TIME, times - offsets[quarters.indices.to_numpy()])
 
 
 def _clocks(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -91,6 +91,9 @@ def clean_ids(values: Ids, untyped: bool) -> pa.Array:
         return pa.array(spelled, TEXT)
     if untyped and kind == TEXT and (numbers := as_integers(values)) is not None:
         return numbers
+    if untyped and kind == TEXT and pc.ends_with(values, '"').true_count:
+        # A quote after a space is not CSV's, and ="007" is how exports guard their zeros.
+        values = pc.replace_substring_regex(values, r'^[ =]+"(.*)"$', r"\1")
     if pa.types.is_nested(kind):
         raise BadValue(f"it holds {kind}, not ids; give each event a row of its own")
     try:

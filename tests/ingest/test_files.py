@@ -63,7 +63,7 @@ def test_batches_of_a_frame_join_up_and_ties_keep_their_order(unit, monkeypatch)
         "\ufeff" + LOG.replace("\n", "\r\n"),
         "sep=;\n" + LOG.replace(",", ";"),
         LOG.replace(",", "|"),
-        "Shop export,,\n\nMade,today,\n" + LOG + ",,\n  \n",
+        "Shop export,,\n\nSorted by,timestamp,\n" + LOG + ",,\n  \n",
         "User ID, Item-Id ,TIMESTAMP\n" + ROWS.replace(",", " , "),
         HEADER + ROWS.replace("\n", ",\n"),
         HEADER + ROWS.replace("\n", "\n" + HEADER, 1),

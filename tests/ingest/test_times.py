@@ -24,7 +24,7 @@ def micros(*moments):
         ("2024-07-25T13:05:07.123456Z", None, "2024-07-25 13:05:07.123456"),
         ("2024-07-25 13:05:07 -0330", None, "2024-07-25 16:35:07"),
         ("2024-07-25 13:05:07.5 UTC", None, "2024-07-25 13:05:07.5"),
-        ("2024-03-31 02:30:00", None, "2024-03-31 01:00"),
+        ("2024-03-31 02:30:00", None, "2024-03-31 01:30"),
         ("2024-10-27 02:30:00", None, "2024-10-27 00:30"),
         ("1709251200", None, "2024-03-01"),
         ("1709251200.277", None, "2024-03-01 00:00:00.277"),
@@ -88,6 +88,11 @@ def test_a_later_file_settles_the_order_of_day_and_month(write, read):
 def test_refusals_name_the_setting_or_the_mend(times, time_format, cause, read):
     with pytest.raises(InputError, match=f"events.csv: column 'timestamp': .*{cause}"):
         read(log_of(*times), time_format=time_format)
+
+
+def test_a_zone_s_older_name(read):
+    times = read(log_of("2024-07-01 08:00"), timezone="US/Eastern").events.times
+    assert list(times) == micros("2024-07-01 12:00")
 
 
 def test_stray_times_are_left_for_the_gates(read):
