@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from feast import Entity, FeatureService, FeatureView, Field, FileSource
 
@@ -11,10 +12,11 @@ from recsys.base.errors import InputError
 from recsys.base.tables import Feature
 
 Services = Mapping[str, Mapping[str, Sequence[str]]]
+NO_SERVICES: Services = MappingProxyType({})
 
 
 def feast_objects(
-    repo: Path | str, services: Services = {}
+    repo: Path | str, services: Services = NO_SERVICES
 ) -> list[Entity | FeatureView | FeatureService]:
     """A release's definitions, for a registry of your own. Their sources have absolute paths.
 

@@ -16,7 +16,7 @@ from feast.repo_config import FeastConfigBaseModel
 from feast.utils import make_tzaware
 
 from feature_repo.immutable import ReadOnlyError
-from feature_repo.snapshots import ViewSnapshots
+from feature_repo.snapshots import CUTOFF_COLUMN, MOMENT, ViewSnapshots
 from recsys.base.errors import InputError
 from recsys.log.calendar import to_micros
 
@@ -95,6 +95,12 @@ class SnapshotOfflineStore(OfflineStore):
 
     def validate_data_source(self, config: RepoConfig, data_source: Any) -> None:
         ViewSnapshots.of(data_source, config.repo_path)
+
+    def get_table_column_names_and_types_from_data_source(
+        self, config: RepoConfig, data_source: Any
+    ) -> list[tuple[str, str]]:
+        stored = ViewSnapshots.of(data_source, config.repo_path).latest.table.schema
+        return [*((field.name, str(field.type)) for field in stored), (CUTOFF_COLUMN, str(MOMENT))]
 
 
 @dataclass(frozen=True)

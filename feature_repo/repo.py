@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from feast import FeatureStore, FeatureView, RepoConfig
+from feast import FeatureStore, FeatureView, FileSource, RepoConfig
 
-from feature_repo.definitions import Services, feast_objects
+from feature_repo.definitions import NO_SERVICES, Services, feast_objects
 from feature_repo.snapshots import EXPORT_FILE, ViewSnapshots, view_snapshots
 from recsys.base.errors import InputError
 from recsys.config.stores import StoreSettings
@@ -37,7 +37,9 @@ _REDIS = """\
 """
 
 
-def register(repo: Path, settings: StoreSettings, project: str, services: Services = {}) -> None:
+def register(
+    repo: Path, settings: StoreSettings, project: str, services: Services = NO_SERVICES
+) -> None:
     """Write feature_store.yaml and the registry for the snapshots in `repo`, replacing any."""
     if not re.fullmatch(r"[A-Za-z0-9]\w*", project, re.ASCII):
         raise InputError(
@@ -50,7 +52,7 @@ def register(repo: Path, settings: StoreSettings, project: str, services: Servic
             _export(snapshots)
     objects = feast_objects(repo, services)
     for view in objects:
-        if isinstance(view, FeatureView) and view.batch_source:
+        if isinstance(view, FeatureView) and isinstance(view.batch_source, FileSource):
             options = view.batch_source.file_options
             options.uri = Path(options.uri).relative_to(repo).as_posix()
     offline = _OFFLINE[settings.offline]
@@ -88,6 +90,12 @@ def open_store(workspace: Path | str) -> FeatureStore:
 
 
 def _export(snapshots: ViewSnapshots) -> None:
+    for name in snapshots.features.names:
+        if ":" in name:
+            raise InputError(
+                f"Feast's DuckDB store cannot read the column {name}, whose name has a colon; "
+                'rename it or set stores.offline = "snapshots"'
+            )
     tables = (table for _, table in snapshots.dated_rows())
     first = next(tables)
     with pq.ParquetWriter(snapshots.folder / EXPORT_FILE, first.schema) as writer:

@@ -41,7 +41,9 @@ class ViewSnapshots:
         self.cutoffs = list(self._paths)
 
     @classmethod
-    def of(cls, source: FileSource, repo: Path | None) -> Self:
+    def of(cls, source: object, repo: Path | None) -> Self:
+        if not isinstance(source, FileSource):
+            raise InputError("this store reads only the views of a release (see docs/feast.md)")
         path = (repo or Path()) / source.path
         return cls(path.parent if path.name == EXPORT_FILE else path)
 

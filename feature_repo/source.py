@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,14 @@ from recsys.base.errors import InputError
 _ROW = "entity_row_number"
 # Feast's DuckDB store uses one connection for the whole process, which threads cannot share.
 _DUCKDB = threading.Lock()
+_REGISTRY_LOADED = datetime.fromtimestamp(0, UTC)
+
+
+def configure_duckdb() -> None:
+    """Feast's config has no settings for the connection that its DuckDB store uses."""
+    import ibis
+
+    ibis.get_backend().raw_sql(f"SET threads = {thread_count()}; SET enable_progress_bar = false")
 
 
 class FeastSource:
@@ -71,11 +80,9 @@ class FeastSource:
         return refs
 
     def _join_in_duckdb(self, frame: pd.DataFrame, refs: list[str]) -> pa.Table:
-        import ibis
-
         frame[_ROW] = np.arange(len(frame))
         with _DUCKDB:
-            ibis.get_backend().raw_sql(f"SET threads = {thread_count()}")
+            configure_duckdb()
             joined = self.store.get_historical_features(frame, refs, True).to_arrow()
         return joined.sort_by(_ROW)
 
@@ -87,6 +94,9 @@ class FeastSource:
         if keys.null_count:
             nothing = pa.table({field.name: keys})
             return {view: conform(nothing, schema) for view, schema in schemas.items()}
+        # Feast empties its process-wide cache of requests whenever it meets a registry with
+        # another load time. Entries are per project, so all releases can claim the same time.
+        self.store.registry.cached_registry_proto_created = _REGISTRY_LOADED  # type: ignore[attr-defined]
         with redis_failures(self.store):
             message = self.store.get_online_features(
                 refs, {field.name: keys.to_pylist()}, True

@@ -50,7 +50,7 @@ def to_values(column: Ids) -> list[Value]:
 
 def from_values(values: Iterable[Value], kind: pa.DataType) -> pa.Array:
     slot = _slot(kind)
-    cells = [getattr(value, slot) if value.HasField(slot) else None for value in values]
+    cells = [getattr(value, slot) if value.WhichOneof("val") == slot else None for value in values]
     if pa.types.is_large_list(kind):
         cells = [None if cell is None else cell.val[:] for cell in cells]
     if pa.types.is_timestamp(kind):
