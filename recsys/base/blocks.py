@@ -43,8 +43,9 @@ def map_blocks(function: Callable[[slice], Result], total: int, size: int) -> It
     if threads == 1:
         yield from map(function, blocks)
         return
-    # A block that maps blocks itself stays on its own thread.
-    with ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(1,)) as pool:
+    # Threads that the blocks leave over are shared out for their own use.
+    each = thread_count() // threads
+    with ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(each,)) as pool:
         waiting: deque[Future[Result]] = deque()
         for block in blocks:
             waiting.append(pool.submit(function, block))

@@ -43,6 +43,11 @@ class ItemLists:
         """For each item, the number of its list."""
         return owners_of(self.offsets)
 
+    @property
+    def places(self) -> np.ndarray:
+        """For each item, its place in its list, from 0."""
+        return np.arange(len(self.items)) - self.offsets[self.owners]
+
     def where(self, keep: np.ndarray) -> Self:
         """The same lists with only the items that the mask `keep` marks."""
         return type(self)(offsets_of(keep)[self.offsets], self.items[keep], self.scores[keep])

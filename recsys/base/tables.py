@@ -38,7 +38,11 @@ class Feature:
 
     @classmethod
     def of(cls, field: pa.Field) -> Self:
-        return cls(**json.loads(field.metadata[b"feature"]))
+        return cls.parse(field.metadata[b"feature"])
+
+    @classmethod
+    def parse(cls, metadata: bytes) -> Self:
+        return cls(**json.loads(metadata))
 
 
 Column = tuple[Feature, np.ndarray | pa.Array | pa.ChunkedArray]

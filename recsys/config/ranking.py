@@ -15,7 +15,7 @@ class RetrievalSettings(Section):
 
 
 class FeatureSettings(Section):
-    families: tuple[str, ...] = ("qdu", "amazme", "trends")
+    families: tuple[str, ...] = ("qdu", "amazme", "trends", "attributes")
     """Feature families: built-in names, or `module:Class` for your own."""
     profile: tuple[str, ...] | None = None
     """The columns of the users file that rankers may use: by default, all."""
@@ -60,6 +60,8 @@ class LightGBMSettings(Section):
     """The most leaves in a tree."""
     parameters: dict[str, Any] = {}
     """Further parameters, under LightGBM's own names."""
+    by_fold: tuple[dict[str, Any], ...] = ()
+    """Settings of this section that differ for each fold's model, as `recsys tune` finds them."""
 
 
 class CatBoostSettings(Section):
@@ -73,6 +75,8 @@ class CatBoostSettings(Section):
     """Levels in each tree."""
     parameters: dict[str, Any] = {}
     """Further parameters, under CatBoost's own names."""
+    by_fold: tuple[dict[str, Any], ...] = ()
+    """Settings of this section that differ for each fold's model, as `recsys tune` finds them."""
 
 
 class BlendSettings(Section):

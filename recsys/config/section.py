@@ -48,7 +48,7 @@ def validated(kind: type[Settings], values: dict[str, Any], section: str = "") -
     raise InputError(f"{'.'.join(filter(None, [section, *path]))}: {problem}".removeprefix(": "))
 
 
-def _parse_duration(value: Any) -> timedelta:
+def parse_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta) and value > timedelta(0):
         return value
     match = re.fullmatch(r"\s*([1-9]\d{0,4})\s*([wdhms])\s*", str(value).lower())
@@ -62,7 +62,7 @@ def spell_duration(duration: timedelta) -> str:
     return f"{duration // _UNITS[unit]}{unit}"
 
 
-Duration = Annotated[timedelta, BeforeValidator(_parse_duration), PlainSerializer(spell_duration)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(spell_duration)]
 
 # Event types match whatever their letter case, and a numeric code may be written as a number.
 EventType = Annotated[str, BeforeValidator(lambda value: str(value).strip().lower())]

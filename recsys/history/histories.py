@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,8 @@ _AGES = Feature(
 @dataclass(frozen=True)
 class Codebook:
     """What the codes and times of one snapshot mean."""
+
+    FILES: ClassVar = ("items.arrow", "codebook.json")
 
     items: Vocabulary
     event_types: Vocabulary

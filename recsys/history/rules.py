@@ -7,6 +7,7 @@ import numpy as np
 from recsys.config import Config
 from recsys.history.histories import Codebook, Histories
 from recsys.log.calendar import HOUR, shifted, to_micros
+from recsys.log.events import UNTYPED_EVENT
 
 # An old event keeps a weight that float32 products can still tell from zero.
 _MAX_HALVINGS = 40.0
@@ -23,6 +24,7 @@ class EventRules:
         def among(chosen: Collection[str] | None) -> np.ndarray:
             return np.array([chosen is None or name in chosen for name in names], bool)
 
+        self.has_event_types = names != [UNTYPED_EVENT]
         self.kind_weights = np.array([self.settings.weights.get(name, 1.0) for name in names])
         self.is_view = among(self.settings.view_events)
         self.is_purchase = among(self.settings.purchase_events)

@@ -73,6 +73,10 @@ class EventLog:
     def __getitem__(self, name: str) -> Coded:
         return self.columns[name]
 
+    @property
+    def has_event_types(self) -> bool:
+        return self["event_type"].vocabulary.ids.to_pylist() != [UNTYPED_EVENT]
+
     def between(self, start: int | None, end: int) -> Self:
         """The events in [start, end), which keep no trace of any other."""
         first = 0 if start is None else self.times.searchsorted(start)

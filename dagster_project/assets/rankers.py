@@ -1,0 +1,195 @@
+"""Selection, the two rankers, their blend and its evaluation."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dagster_project.assets.inputs import dataset_of, planned
+from dagster_project.assets.training import (
+    ASSEMBLY_CODE,
+    snapshot_at,
+    snapshot_digests,
+    tables_of,
+    window_at,
+)
+from dagster_project.steps import Build, Step
+from recsys.base.blocks import map_blocks
+from recsys.base.files import load_json, save_json
+from recsys.log.cutoffs import spell_time
+from recsys.ranking.ranker import RANKERS, Blend
+from recsys.training.evaluation import evaluate
+from recsys.training.fitting import fit_ranker, select_features
+from recsys.training.rows import TrainingRows, held_out
+from recsys.workspace.sealed import Summary, link
+
+# Trial models never saw the evaluation window; shipped ones are refitted with it.
+TRIAL, SHIPPED = "trial", "shipped"
+_CODE = ("recsys.ranking", "recsys.training")
+
+
+def steps() -> list[Step]:
+    def ranker(name: str, description: str, dependency: str) -> Step:
+        settings = (name, "training.folds", "seed")
+        return Step(
+            name,
+            "rankers",
+            description,
+            _fit,
+            (dependency,),
+            settings,
+            _CODE,
+            preview=_importances,
+            kinds=frozenset({name}),
+        )
+
+    return [
+        Step(
+            "selection",
+            "rankers",
+            "LightGBM's features: the Mean Variance index drops weak ones, then importance picks.",
+            _select,
+            deps=("training_table",),
+            settings=("selection", "seed"),
+            code=_CODE,
+            preview=lambda build: sorted(
+                load_json(build.made[None].folder / "selection.json"),
+                key=lambda row: -row["mv_index"],
+            ),
+        ),
+        ranker(
+            "lightgbm",
+            "LightGBM on the selected features, without the evaluation window and with it.",
+            "selection",
+        ),
+        ranker(
+            "catboost",
+            "CatBoost on all features, without the evaluation window and with it.",
+            "training_table",
+        ),
+        Step(
+            "blend",
+            "rankers",
+            "The average of the rankers' harmonic and geometric means.",
+            _blend,
+            RANKERS,
+            ("blend",),
+        ),
+        Step(
+            "evaluation",
+            "rankers",
+            "Every stage's lists, scored on the latest window, which nothing in them was "
+            "fitted on.",
+            _evaluate,
+            deps=("blend",),
+            settings=("training.evaluation_users", "task.max_per_category", "task.max_per_shop"),
+            code=(*ASSEMBLY_CODE, "recsys.ranking", "recsys.lists"),
+            preview=_stages,
+        ),
+    ]
+
+
+def training_rows(build: Build) -> TrainingRows:
+    return TrainingRows.of(list(tables_of(build.parts("training_table")).values()), build.config)
+
+
+def ranker_features(build: Build, ranker: str, rows: TrainingRows) -> list[str]:
+    if ranker == "catboost":
+        return rows.matrix.names
+    return [
+        row["feature"]
+        for row in load_json(build.one("selection").folder / "selection.json")
+        if row["selected"]
+    ]
+
+
+def _select(build: Build) -> None:
+    def fill(folder: Path) -> Summary:
+        records = select_features(training_rows(build).for_choices, build.config)
+        save_json(folder / "selection.json", records)
+        return {"features": len(records), "selected": sum(record["selected"] for record in records)}
+
+    build.obtain(fill)
+
+
+def _fit(build: Build) -> None:
+    def fill(folder: Path) -> Summary:
+        config, name, rows = build.config, build.step.name, training_rows(build)
+        names = ranker_features(build, name, rows)
+        jobs = [(TRIAL, rows.for_choices), (SHIPPED, rows)]
+
+        def fit(block: slice) -> None:
+            for which, own in jobs[block]:
+                fit_ranker(
+                    own,
+                    names,
+                    getattr(config, name),
+                    config.training.folds,
+                    config.seed,
+                    folder / which,
+                )
+
+        # LightGBM is quicker on two models at once; CatBoost's logger is not safe for that.
+        list(map_blocks(fit, len(jobs), 1 if name == "lightgbm" else len(jobs)))
+        return {
+            "training_rows": len(rows.labels),
+            "features": len(names),
+            "models": config.training.folds,
+        }
+
+    build.obtain(fill, build.inputs, build.session.require("training_table").digest)
+
+
+def _importances(build: Build) -> list[dict[str, Any]]:
+    shares = load_json(build.made[None].folder / SHIPPED / "ranker.json")["importances"]
+    return [
+        {"feature": name, "importance": shares[name]}
+        for name in sorted(shares, key=shares.get, reverse=True)[:15]
+    ]
+
+
+def _blend(build: Build) -> None:
+    def fill(folder: Path) -> Summary:
+        for name in RANKERS:
+            ranker = build.one(name)
+            for file in ranker.files:
+                which, _, rest = file.partition("/")
+                link(ranker.folder / file, folder / which / name / rest)
+        for which in (TRIAL, SHIPPED):
+            save_json(folder / which / "blend.json", build.config.blend.model_dump())
+        return build.config.blend.model_dump()
+
+    build.obtain(fill)
+
+
+def _evaluate(build: Build) -> None:
+    windows = build.parts("candidates")
+    cutoff = max(windows)
+
+    def fill(folder: Path) -> Summary:
+        config, window = build.config, window_at(build, cutoff)
+        users = np.flatnonzero(held_out(window.user_ids, len(windows), config))
+        blend = Blend.load(build.one("blend").folder / TRIAL)
+        listings = dataset_of(build.one("event_log")).items
+        metrics = evaluate(
+            window.take(users[: config.training.evaluation_users]),
+            snapshot_at(build, cutoff),
+            blend,
+            listings,
+        )
+        metrics["cutoff"] = spell_time(cutoff, config.data.timezone)
+        save_json(folder / "metrics.json", metrics)
+        stages = metrics.pop("stages")
+        return metrics | {
+            f"{stage.replace(' ', '_')}_recall": own["recall"] for stage, own in stages.items()
+        }
+
+    catalogue = list(planned(build).values())[-1]["items"]
+    build.obtain(
+        fill, build.inputs, windows[cutoff].digest, snapshot_digests(build, cutoff), catalogue
+    )
+
+
+def _stages(build: Build) -> list[dict[str, Any]]:
+    stages = load_json(build.made[None].folder / "metrics.json")["stages"]
+    return [{"stage": stage, **metrics} for stage, metrics in stages.items()]

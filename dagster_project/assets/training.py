@@ -1,0 +1,166 @@
+"""Stage the checked snapshots in Feast, and join them into labelled rows."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import data_checks
+import feature_repo
+from dagster_project.assets.inputs import dataset_of, planned
+from dagster_project.assets.snapshots import MODEL_FOLDER, view_name
+from dagster_project.steps import Build, Step
+from recsys.base.files import load_table, save_table
+from recsys.base.tables import TABLE_FILE
+from recsys.candidates.snapshot import Retrieval, Snapshot, models_path
+from recsys.features.source import FeatureSource, snapshot_path
+from recsys.history.histories import Codebook
+from recsys.history.past import UserLog
+from recsys.log.cutoffs import window_end
+from recsys.training.rows import training_table
+from recsys.training.window import Window
+from recsys.workspace.sealed import Summary, link
+
+# What the one assembly reads and runs, beside the snapshots.
+ASSEMBLY_SETTINGS = ("task", "history", "retrievers", "retrieval", "features", "seed")
+ASSEMBLY_CODE = ("recsys.retrievers", "recsys.features", "recsys.candidates", "recsys.training")
+# Not `task.cutoff`, which moves every day while past windows stay as they are.
+_WINDOW_SETTINGS = (
+    *ASSEMBLY_SETTINGS[1:],
+    "task.k",
+    "task.horizon",
+    "task.target_events",
+    "task.exclude_seen",
+)
+
+
+def steps(snapshot_steps: list[Step]) -> list[Step]:
+    return [
+        Step(
+            "feature_store",
+            "training",
+            "A Feast repo of the snapshots that passed their checks, which becomes part of "
+            "the release.",
+            _stage,
+            deps=tuple(step.name for step in snapshot_steps),
+            settings=("stores.offline",),
+            code=("feature_repo",),
+            suite=lambda build: data_checks.check_model(
+                "feature_store",
+                [build.made[None].folder / "features"],
+                [build.made[None].summary],
+                build.config,
+            ),
+            kinds=frozenset({"feast"}),
+        ),
+        Step(
+            "candidates",
+            "training",
+            "At each past cutoff: sampled users, their targets, and what retrieval would "
+            "have found.",
+            _retrieve,
+            deps=("feature_store",),
+            settings=(*_WINDOW_SETTINGS, "training.users"),
+            code=ASSEMBLY_CODE,
+        ),
+        Step(
+            "training_table",
+            "training",
+            "Retrieved candidates with labels, negatives sampled, joined point-in-time "
+            "through Feast.",
+            _join,
+            deps=("candidates",),
+            settings=(*_WINDOW_SETTINGS, "training"),
+            code=ASSEMBLY_CODE,
+            suite=lambda build: data_checks.check_training_table(
+                tables_of(build.made), build.config
+            ),
+            kinds=frozenset({"feast"}),
+        ),
+    ]
+
+
+def staged(build: Build) -> tuple[Path, FeatureSource]:
+    repo = build.one("feature_store").folder
+    return repo, feature_repo.FeastSource(repo)
+
+
+def snapshot_at(build: Build, cutoff: int) -> Snapshot:
+    repo, source = staged(build)
+    return Snapshot.through(source, repo, cutoff, build.config)
+
+
+def window_at(build: Build, cutoff: int) -> Window:
+    codebook = Codebook.load(build.parts("user_history")[cutoff].folder)
+    return Window.load(build.parts("candidates")[cutoff].folder, codebook)
+
+
+def tables_of(parts: dict) -> dict[int, pa.Table]:
+    return {cutoff: load_table(sealed.folder / TABLE_FILE) for cutoff, sealed in parts.items()}
+
+
+def snapshot_digests(build: Build, cutoff: int) -> dict[str, str]:
+    """Of one cutoff alone, so that what is made from it outlasts a new day's cutoff."""
+    return {
+        name: build.parts(name)[cutoff].digest for name in build.session.steps["feature_store"].deps
+    }
+
+
+def _stage(build: Build) -> None:
+    def fill(repo: Path) -> Summary:
+        views = set()
+        for name in build.step.deps:
+            step = build.session.steps[name]
+            for cutoff, sealed in build.parts(name).items():
+                for file in sealed.files:
+                    if file == TABLE_FILE:
+                        views.add(view_name(step))
+                        link(sealed.folder / file, snapshot_path(repo, view_name(step), cutoff))
+                    elif file.startswith(f"{MODEL_FOLDER}/"):
+                        link(
+                            sealed.folder / file,
+                            models_path(repo, cutoff, name) / file.partition("/")[2],
+                        )
+                    elif name == "user_history" and file in Codebook.FILES:
+                        link(sealed.folder / file, models_path(repo, cutoff) / file)
+        stores = build.config.stores.model_copy(update={"online": "snapshots"})
+        feature_repo.register(repo, stores, "staging")
+        return {"views": len(views), "offline_store": stores.offline}
+
+    build.obtain(fill)
+
+
+def _retrieve(build: Build) -> None:
+    for cutoff, known in list(planned(build).items())[:-1]:
+
+        def fill(folder: Path, cutoff: int = cutoff) -> Summary:
+            config, (repo, source) = build.config, staged(build)
+            future = dataset_of(build.one("event_log")).events.between(
+                cutoff, window_end(cutoff, config)
+            )
+            users = UserLog.load(build.parts("user_history")[cutoff].folder).users
+            window = Window.sample(future, users, Retrieval(repo, cutoff, config), source)
+            window.save(folder)
+            recall = window.recalls(window.candidates).sum() / max(len(window), 1)
+            return {
+                "rows": len(window.candidates.items),
+                "users": len(window),
+                "recall": float(recall),
+            }
+
+        build.obtain(fill, snapshot_digests(build, cutoff), known["future"], cutoff=cutoff)
+
+
+def _join(build: Build) -> None:
+    for cutoff, candidates in build.parts("candidates").items():
+
+        def fill(folder: Path, cutoff: int = cutoff) -> Summary:
+            table = training_table(window_at(build, cutoff), snapshot_at(build, cutoff))
+            save_table(folder / TABLE_FILE, table)
+            return {
+                "rows": len(table),
+                "positives": int(np.sum(table["label"].to_numpy())),
+                "features": table.num_columns - 3,
+            }
+
+        build.obtain(fill, snapshot_digests(build, cutoff), candidates.digest, cutoff=cutoff)

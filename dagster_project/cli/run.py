@@ -1,0 +1,74 @@
+"""`recsys run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dagster_project.cli.options import (
+    WORKSPACE,
+    ConfigFile,
+    Cutoff,
+    Preset,
+    Workspace,
+    read_config,
+)
+from recsys.base.errors import InputError
+
+
+def run(
+    workspace: Workspace = WORKSPACE,
+    config: ConfigFile = None,
+    preset: Preset = None,
+    cutoff: Cutoff = None,
+    users: Annotated[
+        Path | None, typer.Option(help="A table with a user_id column: whose lists to make.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Also write the lists to this Parquet or CSV file.")
+    ] = None,
+    submission: Annotated[
+        Path | None,
+        typer.Option(help="Also write the CSV file that the competition of data.layout takes."),
+    ] = None,
+    publish: Annotated[
+        bool | None,
+        typer.Option(
+            "--publish/--no-publish",
+            help="By default the release goes live, unless a rollback holds.",
+        ),
+    ] = None,
+) -> None:
+    """Materialize the asset graph and publish a release."""
+    settings = read_config(config, workspace, preset, cutoff)
+
+    import pyarrow.parquet as pq
+
+    from dagster_project.cli.display import gated_progress, say, show_release
+    from recsys.ingest import input_files, read_user_ids, write_submission
+    from recsys.lists.output import export_lists, refuse_bad_output
+    from recsys.workspace.release import LISTS_FILE
+
+    inputs = input_files(settings.data) + ([users] if users else [])
+    for flag, path in {"--output": output, "--submission": submission}.items():
+        if path:
+            refuse_bad_output(path, flag, inputs)
+    if submission and not settings.data.layout:
+        raise InputError(
+            '--submission needs data.layout = "cikm" or "avito"; otherwise use --output'
+        )
+    chosen = read_user_ids(users, settings.data) if users else None
+
+    from dagster_project import runs
+
+    with gated_progress() as report:
+        runs.run(settings, workspace, users=chosen, publish=publish, report=report)
+    assert report.release
+    show_release(report.release)
+    lists = report.release / LISTS_FILE
+    if output:
+        export_lists(lists, output)
+    if submission and settings.data.layout:
+        write_submission(pq.read_table(lists), settings.data.layout, submission)
+    say("", report.outcome)
+    say(f"Lists: {', '.join(str(path) for path in (output or lists, submission) if path)}")

@@ -1,0 +1,54 @@
+"""`recsys serve`."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dagster_project.cli.options import WORKSPACE, Host, Port, Workspace, refuse_busy_port
+
+
+def serve(
+    workspace: Workspace = WORKSPACE,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes; one for each core.")] = 1,
+    release: Annotated[
+        str | None, typer.Option(help="Serve this release, not the live one.")
+    ] = None,
+    log: Annotated[
+        Path | None, typer.Option(help="Append what is served to this JSON Lines file.")
+    ] = None,
+) -> None:
+    """Serve recommendations over HTTP, following each publish and rollback."""
+    refuse_busy_port(host, port)
+    with tempfile.TemporaryDirectory(prefix="recsys-metrics-") as metrics:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+
+        import uvicorn
+
+        from feature_repo.serving import OPTIONS_VARIABLE, create_app, open_service
+
+        given = {
+            "workspace": str(workspace.absolute()),
+            "release": release,
+            "log": log and str(log),
+        }
+        os.environ[OPTIONS_VARIABLE] = json.dumps(given)
+        if workers > 1:
+            open_service(**given)  # A fault is one line here, not a stack in each worker.
+        app = "feature_repo.serving:create_app" if workers > 1 else create_app()
+        print(f"Serving on http://{host}:{port}, with docs at /docs. Ctrl-C stops it.", flush=True)
+        uvicorn.run(
+            app,
+            factory=workers > 1,
+            host=host,
+            port=port,
+            workers=workers,
+            log_level="warning",
+            timeout_worker_healthcheck=120,
+        )

@@ -1,0 +1,1 @@
+"""The one assembly: from histories to candidates and their ranker columns."""

@@ -1,0 +1,62 @@
+"""Presets are only bundles of settings, and each runs on any log."""
+
+from typing import Any
+
+_VIEWS = ["count", "contact", "time_decay", "position_decay", "click_days", "contact_days"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {
+        "history": {"max_items": 200},
+        "retrievers": {
+            "item_cf": {"combine": "sum"},
+            "linear": {
+                "query": "weight",
+                "views": ["seen", "count", "time_decay", "position_decay"],
+                "regularization": 50.0,
+                "dropout": 0.5,
+                "user_exponent": 0.3,
+            },
+            "popular": {},
+            "trending": {"type": "popular", "half_life": 1 / 24, "share": 0.5},
+        },
+    },
+    "qdu": {
+        "history": {"recency": "script"},
+        "retrievers": {"item_cf": {"similarity": "weighted", "combine": "max"}},
+        "retrieval": {"candidates": 300, "ranks": False},
+        "features": {"families": ["qdu"]},
+        "selection": {"max_p_value": 0.05, "features": 36},
+        "lightgbm": {"leaves": 20, "parameters": {"max_depth": 6, "min_sum_hessian_in_leaf": 1.0}},
+        "blend": {"lightgbm_exponent": 0.48},
+    },
+    "amazme": {
+        "data": {"nodes": "auto"},
+        "history": {"stored_views": []},
+        "retrievers": {
+            "rdlae": {
+                "type": "linear",
+                "max_items": 30_000,
+                "regularization": 500.0,
+                "dropout": 0.7,
+                "diagonal": 0.1,
+                "contact_boost": 2.0,
+                "contact_weighting": "input",
+                "views": _VIEWS,
+            },
+            "ease_dan": {
+                "type": "linear",
+                "max_items": 30_000,
+                "regularization": 10.0,
+                "dropout": 0.05,
+                "item_exponent": 0.05,
+                "user_exponent": 0.95,
+            },
+            # Only for the neighbour index that Feast and the server offer.
+            "item_cf": {"share": 0.0, "ranked": False},
+        },
+        "features": {"families": ["amazme"]},
+        "training": {"cutoffs": 2, "positives_per_user": 10, "negatives_per_user": 30, "folds": 5},
+        "lightgbm": {"objective": "lambdarank", "trees": 150},
+        "catboost": {"objective": "YetiRank", "trees": 200, "depth": 6},
+    },
+}

@@ -1,0 +1,149 @@
+"""What several stored features of one snapshot share, each worked out at most once."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.base.blocks import map_blocks
+from recsys.base.errors import InputError
+from recsys.base.ids import Vocabulary
+from recsys.base.kernels import kernel
+from recsys.base.tables import LARGEST, Column, Feature
+from recsys.history.past import Past
+from recsys.log.catalogue import GROUPS, aligned
+from recsys.log.events import Coded
+
+_MAX_LABELS = 256
+_MIN_LABEL_ROWS = 20
+
+
+class Facts:
+    """An entity is "item", or one of the catalogue's groups: "category", "shop" or "brand"."""
+
+    def __init__(self, past: Past) -> None:
+        self.past, self.events, self.rules = past, past.log.events, past.rules
+
+    @cached_property
+    def groups(self) -> dict[str, Coded]:
+        """Each item's group, for the groups that the catalogue has."""
+        catalogue = self.past.catalogue
+        present = [group for group in GROUPS if f"{group}_id" in catalogue.schema.names]
+        return {group: Coded.of(catalogue[f"{group}_id"]) for group in present}
+
+    def ids(self, entity: str) -> Vocabulary:
+        return self.past.items if entity == "item" else self.groups[entity].vocabulary
+
+    def of_items(self, entity: str) -> np.ndarray:
+        """The entity of each item, or ABSENT."""
+        if entity == "item":
+            return np.arange(len(self.past.items), dtype=np.int32)
+        return self.groups[entity].codes
+
+    def of_events(self, entity: str) -> np.ndarray:
+        """The entity of each event, or ABSENT."""
+        return self.events.items if entity == "item" else self.of_items(entity)[self.events.items]
+
+    def total(self, entity: str, per_item: np.ndarray) -> np.ndarray:
+        """A value of each item, summed over the items of each entity."""
+        if entity == "item":
+            return per_item
+        sums = np.bincount(self.of_items(entity) + 1, per_item, len(self.ids(entity)) + 1)[1:]
+        return sums.astype(per_item.dtype)
+
+    def count(self, entity: str, events: np.ndarray | None = None) -> np.ndarray:
+        """The events on each entity: all of them, or those that a mask marks."""
+        items = self.events.items if events is None else self.events.items[events]
+        return self.total(entity, np.bincount(items, minlength=len(self.past.items)))
+
+    def ages(self, entity: str) -> tuple[np.ndarray, np.ndarray]:
+        """Seconds since each entity's latest event and since its first; NaN if it has none."""
+        first, last = _time_spans(self.of_events(entity), self.events.times, len(self.ids(entity)))
+        since = self.rules.calendar.seconds_since
+        return np.where(first > last, np.nan, since(last)), np.where(
+            first > last, np.nan, since(first)
+        )
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The behaviour-and-recency weight of each event."""
+        blocks = map_blocks(
+            lambda users: self.rules.weights(self.events.block(users)), len(self.events), 8192
+        )
+        return np.concatenate(list(blocks))
+
+    @cached_property
+    def users(self) -> Vocabulary:
+        """Users with an event or a profile."""
+        active, profiles = self.past.log.users, self.past.profiles
+        return (
+            active
+            if profiles is None
+            else Vocabulary.of(active.ids, profiles["user_id"].cast(active.ids.type))
+        )
+
+    def for_users(self, values: np.ndarray, otherwise: float) -> np.ndarray:
+        """From one value for each user of the log to one for each of `users`."""
+        return np.append(values, otherwise)[self.past.log.users.codes(self.users.ids)]
+
+    @cached_property
+    def profile(self) -> list[Column]:
+        """The chosen profile columns, for each of `users`."""
+        settings, table = (
+            self.past.config.features,
+            aligned(self.past.profiles, "user_id", self.users),
+        )
+        present = [name for name in table.schema.names if name not in ("user_id", "created_at")]
+        by_lower_case = {name.lower(): name for name in present}
+        widths = {name.lower(): width for name, width in settings.profile_buckets.items()}
+        columns = []
+        for name in present if settings.profile is None else settings.profile:
+            if name.lower() not in by_lower_case:
+                raise InputError(
+                    f"features.profile: the users file (data.users) has no column {name!r}; "
+                    f"choose from: {', '.join(present) or 'none'}"
+                )
+            values, note = table[by_lower_case[name.lower()]], ""
+            width = widths.get(name.lower())
+            if width and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+                buckets = pc.floor(pc.divide(values.cast(pa.float64(), safe=False), width))
+                values = pc.if_else(pc.is_finite(buckets), buckets, None).cast(
+                    pa.int64(), safe=False
+                )
+                note = f", in steps of {width:g}"
+            columns.append(attribute("profile", name, values, f"The user's {name}{note}"))
+        return columns
+
+
+def attribute(prefix: str, name: str, values: pa.ChunkedArray, description: str) -> Column:
+    """One of the user's own columns as a feature: a category if it holds words or ids."""
+    is_label = name.lower().endswith("_id") and pa.types.is_integer(values.type)
+    if not (is_label := is_label or not pa.types.is_primitive(values.type)):
+        values = values.cast(
+            pa.float32() if pa.types.is_floating(values.type) else pa.int64(), safe=False
+        )
+    else:
+        labels = Coded.of(values)
+        values = labels.decode()
+        if len(labels.vocabulary) > _MAX_LABELS:
+            # Names, titles and addresses are ids in disguise: keep only labels that rows share.
+            shared = np.bincount(labels.codes + 1)[labels.codes + 1] >= _MIN_LABEL_ROWS
+            values = pc.if_else(shared, values, None)
+    name = re.sub(r"\W+", "_", f"{prefix}_{name.lower()}")
+    return Feature(
+        name, description, -LARGEST, LARGEST, "any", "category" if is_label else "number"
+    ), values
+
+
+@kernel
+def _time_spans(
+    entities: np.ndarray, times: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    first, last = np.full(count, 2**62), np.full(count, -(2**62))
+    for event, entity in enumerate(entities):
+        if entity >= 0:
+            first[entity] = min(first[entity], times[event])
+            last[entity] = max(last[entity], times[event])
+    return first, last

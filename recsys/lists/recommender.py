@@ -1,0 +1,61 @@
+"""Retrieve, assemble, rank and blend. A request is a block of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.base.blocks import map_blocks
+from recsys.base.ragged import ItemLists
+from recsys.candidates.snapshot import USERS_PER_BLOCK, Snapshot, Users, fetch_users
+from recsys.features.source import FeatureSource
+from recsys.lists.eligibility import Eligibility
+from recsys.ranking.ranker import Blend
+
+_USERS_PER_FETCH = 20_000
+
+
+@dataclass(frozen=True)
+class Recommender:
+    snapshot: Snapshot
+    blend: Blend
+
+    def recommend(self, users: Users, eligibility: Eligibility) -> ItemLists:
+        """A user without a history gets the popular items."""
+        snapshot, offsets = self.snapshot, users.histories.offsets
+        queries = eligibility.queries(snapshot, users)
+        found = snapshot.retrieve(queries, eligibility.k)
+        has_history = offsets[1:] > offsets[:-1]
+        if not has_history.all():
+            found = found.where(has_history[found.owners])
+        if len(found.items):
+            scores = self.blend.scores(snapshot.features(users, queries, found))["blend"]
+            found = ItemLists(found.offsets, found.items, scores.astype(np.float32))
+        return eligibility.lists(found, queries, snapshot.item_side)
+
+    def batches(
+        self, user_ids: pa.Array, source: FeatureSource, eligibility: Eligibility
+    ) -> Iterator[pa.RecordBatch]:
+        """The lists of these distinct users as `user_id, item_id, rank, score`, in their order."""
+        codebook = self.snapshot.codebook
+        for start in range(0, max(len(user_ids), 1), _USERS_PER_FETCH):
+            ids = user_ids[start : start + _USERS_PER_FETCH]
+            users = Users.of(fetch_users(source, ids, codebook.calendar.cutoff), codebook)
+            lists = self._in_blocks(users, eligibility)
+            yield pa.record_batch(
+                {
+                    "user_id": ids.take(lists.owners),
+                    "item_id": codebook.items.decode(lists.items),
+                    "rank": lists.places + 1,
+                    "score": lists.scores,
+                }
+            )
+
+    def _in_blocks(self, users: Users, eligibility: Eligibility) -> ItemLists:
+        blocks = map_blocks(
+            lambda block: self.recommend(users.block(block), eligibility),
+            len(users),
+            USERS_PER_BLOCK,
+        )
+        return ItemLists.concatenate(blocks)

@@ -1,0 +1,1 @@
+"""Online recommendations from a release, as a Python object and over HTTP."""

@@ -1,0 +1,1 @@
+"""What a workspace stores: sealed artifacts, the records of their checks, and releases."""
