@@ -1,7 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.sparse import eye_array
 
-from recsys.retrievers.linear import LinearAutoencoder
+from recsys.base.errors import InputError
+from recsys.retrievers.linear import LinearAutoencoder, memory
 from tests.support.contract import RetrieverContract
 from tests.support.logs import past_of, random_events
 
@@ -53,3 +56,45 @@ def test_weights_follow_the_closed_form(diagonal, dropout, exponents, fit_view):
     weights = model.arrays["weights"]
     assert weights.dtype == np.float32
     np.testing.assert_allclose(weights, literal_weights(x, **settings), atol=3e-6)
+
+
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
+    past = past_of(random_events(items=30))
+    model = fitted(past, regularization=7)
+    x = past.matrix("seen").toarray()[:, model.items].astype(float)
+    for slot, column in enumerate(model.arrays["weights"].T):
+        others = np.delete(x, slot, axis=1)
+        ridge = np.linalg.solve(others.T @ others + 7 * np.eye(29), others.T @ x[:, slot])
+        np.testing.assert_allclose(column, np.insert(ridge, slot, 0), atol=3e-6)
+
+
+def test_a_fit_too_large_for_memory_is_refused_before_it_starts():
+    count = 2_000_000
+    matrix = eye_array(count, dtype=np.float32, format="csr")
+    with pytest.raises(InputError, match=r"2,000,000 items needs 16\d{3}\.\d GB.*max_items.*sansa"):
+        LinearAutoencoder.learn(matrix, LinearAutoencoder.Settings(), 0)
+
+
+def test_a_containers_limit_bounds_the_free_memory(tmp_path, monkeypatch):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit)
+    limit.write_text("max\n")
+    fitted(past_of(random_events()))
+    limit.write_text("1000000\n")
+    with pytest.raises(InputError, match=r"and 0\.0 GB is free"):
+        fitted(past_of(random_events()))
+
+
+def test_a_penalty_too_small_for_float32_is_named():
+    events = random_events()
+    twins = pd.concat([events, events.assign(item_id=events.item_id + 1)])
+    with pytest.raises(InputError, match="regularization of 1e-09"):
+        fitted(past_of(twins), regularization=1e-9)
+
+
+def test_the_weights_are_mapped_at_load(tmp_path):
+    model = fitted(past_of(random_events()))
+    model.save(tmp_path)
+    loaded = LinearAutoencoder.load(tmp_path, model.settings)
+    assert isinstance(loaded.arrays["weights"].base, np.memmap)
+    assert loaded.summary() == model.summary()

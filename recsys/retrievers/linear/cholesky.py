@@ -37,20 +37,22 @@ def _add(sums: Sums, rows: np.ndarray, values: np.ndarray, factor: float) -> Non
 
 
 @kernel
-def _drain(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and values summed so far, leaving `sums` empty."""
+def _drain(sums: Sums) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rows and values summed so far and their squared norm, leaving `sums` empty."""
     totals, used, places, size = sums
     rows, values = places[: size[0]].copy(), np.empty(size[0], np.float32)
+    squares = 0.0
     for at, row in enumerate(rows):
+        squares += totals[row] * totals[row]
         values[at], totals[row], used[row] = totals[row], 0, False
     size[0] = 0
-    return rows, values
+    return rows, values, squares
 
 
 @kernel
 def _largest(sums: Sums, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """Drain `sums`, and keep the `limit` values of most magnitude, in ascending rows."""
-    rows, values = _drain(sums)
+    rows, values, _ = _drain(sums)
     kept = top_positions(np.abs(values), rows, limit)
     kept = kept[top_positions(np.zeros(len(kept), np.float32), rows[kept], limit)]
     return rows[kept], values[kept]
@@ -65,8 +67,7 @@ def gram_norms(by_user: Sparse, by_item: Sparse, start: int, end: int) -> np.nda
         for at in range(item_offsets[item], item_offsets[item + 1]):
             own = slice(offsets[users[at]], offsets[users[at] + 1])
             _add(sums, items[own], values[own], np.float64(item_values[at]))
-        for value in _drain(sums)[1]:
-            norms[item - start] += np.float64(value) ** 2
+        norms[item - start] = _drain(sums)[2]
     return np.sqrt(norms)
 
 
@@ -149,11 +150,10 @@ def invert_columns(factor: Columns, scans: int, inverse: Columns, start: int, en
             _add_lower_times(sums, factor, rows, values, minus)
             residual_rows, residual = _largest(sums, limit)
             _add_lower_times(sums, factor, residual_rows, residual, -minus)
-            along, length = 0.0, 0.0
+            along = 0.0
             for at, row in enumerate(residual_rows):
                 along += residual[at] * sums[0][row]
-            for value in _drain(sums)[1]:
-                length += np.float64(value) ** 2
+            length = _drain(sums)[2]
             if length == 0:
                 break
             _add(sums, rows, values, -minus)

@@ -64,12 +64,14 @@ class LinearAutoencoder(LinearModel):
         scaled.data /= roots[matrix.indices]
         try:
             weights = cheapest_route(scaled)(scaled)
+            diagonal = weights.diagonal().astype(float)
+            if not (diagonal > 0).all():
+                raise np.linalg.LinAlgError("rounding has swamped the inverse")
         except np.linalg.LinAlgError:
             raise InputError(
                 f"a linear retriever's regularization of {settings.regularization:g} is too small "
                 "to solve this log in float32; raise it"
             ) from None
-        diagonal = weights.diagonal().astype(float)
         left = np.bincount(matrix.indices) ** settings.item_exponent / roots
         right = -np.maximum(1, (1 - settings.diagonal) / diagonal) / left
         left, right = left.astype(np.float32), right.astype(np.float32)

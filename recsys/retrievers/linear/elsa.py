@@ -27,10 +27,10 @@ _MIN_SQUARED_LENGTH = 1e-4
 class ElsaSettings(LinearSettings):
     factors: int = Field(512, ge=2, le=8192)
     """The length of each item's vector."""
-    epochs: PositiveInt = 8
+    epochs: PositiveInt = 10
     """Passes over the users."""
-    learning_rate: PositiveFloat = 0.1
-    """The step size of NAdam."""
+    learning_rate: PositiveFloat = 0.4
+    """The step size of NAdam, for vectors whose entries start between -1 and 1."""
 
 
 class Elsa(LinearModel):
@@ -102,9 +102,8 @@ class _Optimiser:
 
     def __init__(self, count: int, factors: int, random: np.random.Generator) -> None:
         self.vectors = random.random((count, factors), np.float32) * 2 - 1
-        lengths = np.linalg.norm(self.vectors, axis=1)
-        self.vectors /= lengths[:, np.newaxis]
-        self.lengths = lengths * np.float32(np.sqrt(6 / (count + factors)))  # Xavier's scale.
+        self.lengths = np.linalg.norm(self.vectors, axis=1)
+        self.vectors /= self.lengths[:, np.newaxis]
         self.means, self.squares = np.zeros((2, count, factors), np.float32)
         self.steps = 0
 

@@ -13,7 +13,9 @@ def free_bytes() -> int:
     """What this process can still take, within its container's limit if it has one."""
     free = psutil.virtual_memory().available
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+    if limit != "max":
+        free = min(free, max(int(limit) - psutil.Process().memory_info().rss, 0))
+    return free
 
 
 def require_memory(needed: float, model: str, mend: str) -> None:

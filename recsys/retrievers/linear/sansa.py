@@ -29,7 +29,7 @@ _PARTS = ("offsets", "columns", "values")
 
 
 class SansaSettings(LinearSettings):
-    regularization: PositiveFloat = 2.0
+    regularization: PositiveFloat = 8.0
     """The ridge penalty, which is far smaller than EASE's because the items are scaled first."""
     entries_per_item: int = Field(64, ge=1, le=10_000)
     """The most weights that an item keeps in each sparse factor."""
@@ -82,7 +82,6 @@ class Sansa(LinearModel):
 
 def _scaled(matrix: csr_array) -> csr_array:
     """Each column over the root of its norm in X'X, so that no entry of X'X passes 1."""
-    matrix.data /= np.sqrt(column_squares(matrix).max())
     sides = parts(matrix), parts(matrix.T.tocsr())
     norms = map_blocks(
         lambda items: gram_norms(*sides, items.start, items.stop), matrix.shape[1], _ITEMS_PER_BLOCK

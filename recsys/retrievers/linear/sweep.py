@@ -14,11 +14,11 @@ PIVOT = 1024
 _TILE_ROWS, _TILE_COLUMNS = 512, 4096
 
 
-def invert_in_place(matrix: np.ndarray, pivot: int = PIVOT) -> None:
+def invert_in_place(matrix: np.ndarray) -> None:
     """Read the lower triangle, and leave the whole inverse."""
     size = len(matrix)
-    for start in range(0, size, pivot):
-        end = min(start + pivot, size)
+    for start in range(0, size, PIVOT):
+        end = min(start + PIVOT, size)
         inverse = _invert_pivot(matrix[start:end, start:end]).astype(matrix.dtype)
         column = np.empty((size, end - start), matrix.dtype)
         column[:start], column[end:] = matrix[start:end, :start].T, matrix[end:, start:end]
