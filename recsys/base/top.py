@@ -14,7 +14,7 @@ _BINS = 1024
 _LANES = 8
 _SAMPLES = 64
 # The room that `sort_smallest` needs after the keys.
-KEY_PADDING = _LANES + _SAMPLES
+KEY_PADDING = _SAMPLES + _LANES
 
 
 @kernel
@@ -27,10 +27,26 @@ def top_positions(scores: np.ndarray, items: np.ndarray, k: int) -> np.ndarray:
         raw = np.uint32(0) if scores[position] == 0 else bits[position]
         keys[position] = raw if raw >> 31 else np.uint32(0x7FFFFFFF) - raw
     chosen = _smallest(keys, k)
-    joined = np.empty(len(chosen), np.uint64)
+    size, high = len(chosen), np.uint64(32)
+    joined = np.empty(size + _LANES, np.uint64)
     for slot, position in enumerate(chosen):
-        joined[slot] = (np.uint64(keys[position]) << np.uint64(32)) | np.uint64(items[position])
-    return chosen[radix_order(joined)[:k]]
+        joined[slot] = (np.uint64(keys[position]) << high) | np.uint64(position)
+    _sort_network(joined, size)
+    # A key has no room for the item too, so each run of ties is sorted again.
+    tied, start = np.empty(size + KEY_PADDING, np.uint64), 0
+    while start < min(k, size):
+        end = start + 1
+        while end < size and joined[end] >> high == joined[start] >> high:
+            end += 1
+        chosen[start] = np.uint32(joined[start])
+        if end - start > 1:
+            for slot in range(start, end):
+                own = np.uint32(joined[slot])
+                tied[slot - start] = (np.uint64(items[own]) << high) | np.uint64(own)
+            for slot in range(sort_smallest(tied, end - start, k - start)):
+                chosen[start + slot] = np.uint32(tied[slot])
+        start = end
+    return chosen[:k]
 
 
 @kernel
@@ -159,10 +175,10 @@ def sort_smallest(keys: np.ndarray, size: int, k: int) -> int:
     """
     while size > k + k // 2 + _SAMPLES:
         # Bisect a sorted sample for the lowest key that has at least k keys up to it.
-        sample = keys[size : size + _SAMPLES]
+        sample = keys[size:]
         for n in range(_SAMPLES):
             sample[n] = keys[n * size // _SAMPLES]
-        _sort_network(sample, _SAMPLES)
+        _sort_network(sample, np.int64(_SAMPLES))
         low, high, kept = 0, _SAMPLES, size
         middle = min(k * _SAMPLES // size + 1, _SAMPLES - 1)
         while low < high:
@@ -182,15 +198,15 @@ def sort_smallest(keys: np.ndarray, size: int, k: int) -> int:
             keys[free] = key
             free += np.uint64(key <= pivot)
         size = kept
-    for position in range(size, size + _LANES):
-        keys[position] = ~np.uint64(0)
     _sort_network(keys, size)
     return min(size, k)
 
 
 @kernel
 def _sort_network(keys: np.ndarray, size: int) -> None:
-    """Bitonic sort, a vector at a time and without a branch on the keys. It rounds `size` up."""
+    """Bitonic sort, a vector at a time and without a branch on the keys. It pads by _LANES."""
+    for position in range(size, size + _LANES):
+        keys[position] = ~np.uint64(0)
     for at in range(0, size, _LANES):
         _sort_vector(keys, at)
     run = _LANES

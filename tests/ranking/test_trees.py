@@ -8,6 +8,7 @@ import pytest
 
 from recsys.base.errors import InputError
 from recsys.ranking.trees import from_catboost, from_lightgbm, load_forest
+from recsys.ranking.trees.lanes import LANES
 
 CATEGORIES = [4, 5]
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0, -0.0, 1e-35, -1e-35, 1e-40, -0.5, -1, 2.5, 255, 256, 1e9]
@@ -103,7 +104,7 @@ def test_scores_equal_catboosts(parameters):
     np.testing.assert_allclose(forest.scores(table.T.copy()), expected, 0, 1e-9)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 9, 63, 64, 65, 255, 256, 257, 300, 513])
+@pytest.mark.parametrize("rows", [0, 1, 9, 63, 64, 65, 300, LANES, LANES + 1, 2 * LANES + 1])
 def test_a_row_scores_the_same_in_any_block(rows):
     forest, features = from_lightgbm(train_lightgbm(CATEGORIES, 5)), sample(1)[0].T.copy()
     part = forest.scores(features[:, 7 : 7 + rows].copy())

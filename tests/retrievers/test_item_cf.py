@@ -118,14 +118,19 @@ def literal_scores(model, queries):
 
 
 @pytest.mark.parametrize("combine", ["max", "sum"])
-@pytest.mark.parametrize(("items", "neighbours"), [(90, 500), (3000, 700), (40_000, 12)])
+@pytest.mark.parametrize(
+    ("items", "unused", "neighbours"), [(90, 0, 500), (3000, 0, 700), (3000, 90_000, 30)]
+)
 @pytest.mark.parametrize("seed", range(2))
 def test_retrieval_equals_the_formula_with_direct_and_hashed_tables(
-    combine, items, neighbours, seed
+    combine, items, unused, neighbours, seed
 ):
     rng = np.random.default_rng(seed)
     events = random_events(seed, events=12_000, users=200, items=items)
-    past = past_of(events, history={"recency": "report"}, task={"exclude_seen": ["pv"]})
+    catalogue = {"item_id": np.arange(unused)}  # A large one leaves no room for direct tables.
+    past = past_of(
+        events, items=catalogue, history={"recency": "report"}, task={"exclude_seen": ["pv"]}
+    )
     similarity = ["weighted", "confidence"][seed]
     settings = ItemCFSettings(combine=combine, neighbours=neighbours, similarity=similarity)
     model = ItemCF.fit(past, settings)
@@ -134,19 +139,17 @@ def test_retrieval_equals_the_formula_with_direct_and_hashed_tables(
     table = literal_scores(model, queries)
 
     lengths = rng.integers(0, 60, len(queries))
-    drawn = [rng.choice(len(allowed), length, replace=False) for length in lengths]
+    drawn = [rng.choice(np.flatnonzero(model.index.lengths), n, replace=False) for n in lengths]
     candidates = ItemLists.unscored(offsets_of(lengths), np.concatenate(drawn).astype(np.int32))
     expected = table[candidates.owners, candidates.items]
     np.testing.assert_array_equal(model.score(queries, candidates)[0], expected)
 
     table[:, ~allowed] = table[queries.excluded.owners, queries.excluded.items] = np.nan
-    order = np.argsort(-table, kind="stable")
+    reached = [np.flatnonzero(~np.isnan(row)) for row in table]
+    best = [own[np.argsort(-table[n, own], kind="stable")] for n, own in enumerate(reached)]
     for k in (0, 1, 10, 300, 10**6):
         proposed = model.propose(queries, k)
-        best = [
-            own[~np.isnan(row[own])][:k].tolist() for own, row in zip(order, table, strict=True)
-        ]
-        assert as_lists(proposed) == best
+        assert as_lists(proposed) == [own[:k].tolist() for own in best]
         np.testing.assert_array_equal(proposed.scores, table[proposed.owners, proposed.items])
 
 

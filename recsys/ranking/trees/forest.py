@@ -17,11 +17,11 @@ from recsys.base.files import load_array, save_arrays
 from recsys.base.kernels import kernel
 from recsys.base.ragged import offsets_of
 from recsys.ranking.trees import lanes
-from recsys.ranking.trees.lanes import BINNED_AT_ONCE, LANES
+from recsys.ranking.trees.lanes import LANES, WIDTH
 
 _LARGEST = np.iinfo(np.uint16).max
 _FEATURE, _LOW, _WIDTH, _OLD, _NEW = range(5)
-_TREES_AT_ONCE = 4
+_TREES_AT_ONCE = 8
 
 
 class Step(NamedTuple):
@@ -158,14 +158,14 @@ def _bin_block(
     edges: np.ndarray,
     bins: np.ndarray,
 ) -> None:
-    padded = np.zeros(BINNED_AT_ONCE, np.float32)
+    padded = np.zeros(WIDTH, np.float32)
     for feature in range(len(features)):
         own = edges[edge_offsets[feature] : edge_offsets[feature + 1]]
-        for done in range(0, rows, BINNED_AT_ONCE):
+        for done in range(0, rows, WIDTH):
             at, target = feature * features.shape[1] + start + done, feature * LANES + done
-            if at + BINNED_AT_ONCE <= features.size:  # Lanes past the last row are never read.
+            if at + WIDTH <= features.size:  # Lanes past the last row are never read.
                 lanes.find_bins(features, at, own, bins, target)
             else:
-                for row in range(min(rows - done, BINNED_AT_ONCE)):
+                for row in range(min(rows - done, WIDTH)):
                     padded[row] = features[feature, start + done + row]
                 lanes.find_bins(padded, 0, own, bins, target)

@@ -4,6 +4,8 @@ numba's loops would keep the lanes in memory between steps. These stay in regist
 vector unit LLVM finds. Nothing here checks bounds.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -11,10 +13,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 256
-BINNED_AT_ONCE = 64
+# LLVM handles a vector well only if its length is a power of two, so a block is several of them.
+WIDTH, _PARTS = 64, 5
+LANES = WIDTH * _PARTS  # A request's usual 300 candidates are one block.
 
-_VECTOR = ir.VectorType(ir.IntType(16), LANES)
+_VECTOR = ir.VectorType(ir.IntType(16), WIDTH)
+_BLOCK = ir.ArrayType(_VECTOR, _PARTS)
 
 
 class _LanesType(types.Type):
@@ -22,39 +26,33 @@ class _LanesType(types.Type):
 
 
 _lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BLOCK))
 
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return _lanes(), lambda *_: _VECTOR(None)
+    return _lanes(), lambda *_: _BLOCK(None)
 
 
 @intrinsic
 def move(typing: Any, leaves: Any, bins: Any, low: Any, width: Any, old: Any, new: Any) -> Any:
     """Rows in leaf `old` whose bin is in [low, low + width] go to leaf `new`."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        leaves, bins, *numbers = arguments
-        low, width, old, new = (_spread(builder, number, LANES) for number in numbers)
-        inside = builder.icmp_unsigned("<=", builder.sub(bins, low), width)
+    def change(builder: Any, leaves: Any, inside: Any, old: Any, new: Any) -> Any:
         moving = builder.and_(inside, builder.icmp_unsigned("==", leaves, old))
         return builder.select(moving, new, leaves)
 
-    return _lanes(_lanes, _lanes, *[types.uint16] * 4), emit
+    return _lanes(_lanes, _lanes, *[types.uint16] * 4), partial(_emit_step, change)
 
 
 @intrinsic
 def add(typing: Any, leaves: Any, bins: Any, low: Any, width: Any, amount: Any) -> Any:
     """Rows whose bin is in [low, low + width] go `amount` leaves further."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        leaves, bins, *numbers = arguments
-        low, width, amount = (_spread(builder, number, LANES) for number in numbers)
-        inside = builder.icmp_unsigned("<=", builder.sub(bins, low), width)
+    def change(builder: Any, leaves: Any, inside: Any, amount: Any) -> Any:
         return builder.select(inside, builder.add(leaves, amount), leaves)
 
-    return _lanes(_lanes, _lanes, *[types.uint16] * 3), emit
+    return _lanes(_lanes, _lanes, *[types.uint16] * 3), partial(_emit_step, change)
 
 
 @intrinsic
@@ -63,7 +61,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.load(_address(builder, data, arguments[1], _VECTOR), align=2)
+        return builder.load(_address(builder, data, arguments[1], _BLOCK), align=2)
 
     return _lanes(array, types.int64), emit
 
@@ -74,21 +72,18 @@ def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        builder.store(arguments[2], _address(builder, data, arguments[1], _VECTOR), align=2)
+        builder.store(arguments[2], _address(builder, data, arguments[1], _BLOCK), align=2)
 
     return types.void(array, types.int64, _lanes), emit
 
 
 @intrinsic
 def find_bins(typing: Any, values: Any, start: Any, edges: Any, bins: Any, at: Any) -> Any:
-    """From `bins[at]` on, write the bins of BINNED_AT_ONCE floats from `values[start]` on.
+    """From `bins[at]` on, write the bins of WIDTH floats from `values[start]` on.
 
     A bin is 0 for NaN, and otherwise 1 plus the number of edges below the value.
     """
-    floats, counts, shorts = (
-        ir.VectorType(kind, BINNED_AT_ONCE)
-        for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(16))
-    )
+    floats, counts = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source, steps, target = (
@@ -99,19 +94,27 @@ def find_bins(typing: Any, values: Any, start: Any, edges: Any, bins: Any, at: A
         total = cgutils.alloca_once_value(builder, builder.zext(is_number, counts))
         with cgutils.for_range(builder, steps.nitems) as loop:
             edge = builder.load(builder.gep(steps.data, [loop.index]))
-            above = builder.fcmp_ordered(">", block, _spread(builder, edge, BINNED_AT_ONCE))
+            above = builder.fcmp_ordered(">", block, _spread(builder, edge))
             builder.store(builder.add(builder.load(total), builder.zext(above, counts)), total)
-        found = builder.trunc(builder.load(total), shorts)
-        builder.store(found, _address(builder, target.data, arguments[4], shorts), align=2)
+        found = builder.trunc(builder.load(total), _VECTOR)
+        builder.store(found, _address(builder, target.data, arguments[4], _VECTOR), align=2)
 
     return types.void(values, types.int64, edges, bins, types.int64), emit
+
+
+def _emit_step(change: Callable, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    leaves, bins = (cgutils.unpack_tuple(builder, block) for block in arguments[:2])
+    low, width, *numbers = (_spread(builder, number) for number in arguments[2:])
+    inside = [builder.icmp_unsigned("<=", builder.sub(part, low), width) for part in bins]
+    parts = [change(builder, *pair, *numbers) for pair in zip(leaves, inside, strict=True)]
+    return cgutils.pack_array(builder, parts)
 
 
 def _address(builder: Any, data: Any, at: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
 
-def _spread(builder: Any, number: Any, count: int) -> Any:
-    empty = ir.VectorType(number.type, count)(None)
+def _spread(builder: Any, number: Any) -> Any:
+    empty = ir.VectorType(number.type, WIDTH)(None)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))

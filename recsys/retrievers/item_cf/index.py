@@ -9,6 +9,7 @@ from recsys.base.blocks import map_blocks
 from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists
 from recsys.base.top import KEY_PADDING, pack, sort_smallest, unpack
+from recsys.retrievers.item_cf.prefetch import prefetch
 
 Similarity = Literal["confidence", "weighted", "notebook"]
 
@@ -32,15 +33,16 @@ def build_index(
     """
     item_count = counts.shape[1]
     neighbours = min(neighbours, item_count)
-    user_offsets, user_items = counts.indptr.astype(np.int64), counts.indices.astype(np.uint32)
+    user_offsets, user_items = counts.indptr.astype(np.int64), counts.indices
+    user_items = user_items.astype(np.int32, copy=False).view(np.uint32)
     user_weights = _user_weights(counts, similarity)
     item_offsets, item_users, item_weights = _transpose(
         user_offsets, user_items, user_weights, item_count
     )
     block_size = max(_MIN_BLOCK, item_count // _MAX_BLOCKS)
     most = min(item_count * neighbours, int(np.square(np.diff(user_offsets)).sum()))
-    pairs = _Pairs(item_count, min(most, int(max_pairs * _SLACK) + block_size * neighbours))
-    pairs.threshold = np.float32(min(min_pair_weight, len(user_weights) * 2))
+    capacity = min(most, int(max_pairs * _SLACK) + block_size * neighbours)
+    pairs = _Pairs(item_count, capacity, min_pair_weight)
 
     def one_block(items: slice) -> ItemLists:
         # The threshold only rises, so reading it early or late changes the work, not the index.
@@ -60,12 +62,13 @@ def build_index(
         pairs.append(block)
         if pairs.size > max_pairs * _SLACK:
             pairs.shrink(max_pairs)
-    pairs.shrink(max_pairs)
+    if pairs.size > max_pairs or pairs.threshold > min_pair_weight:
+        pairs.shrink(max_pairs)
     if similarity == "notebook":
         item_weights = np.bincount(counts.indices, counts.data, item_count).astype(np.float32)
     index = pairs.lists()
     _divide(index.offsets, index.scores, item_weights)
-    return index, max(min_pair_weight, float(pairs.threshold)) if pairs.shrunk else min_pair_weight
+    return index, pairs.threshold
 
 
 def _user_weights(counts: scipy.sparse.csr_array, similarity: Similarity) -> np.ndarray:
@@ -79,29 +82,28 @@ def _user_weights(counts: scipy.sparse.csr_array, similarity: Similarity) -> np.
 class _Pairs:
     """The lists of the first items, with their weights, in buffers that are never copied."""
 
-    def __init__(self, item_count: int, capacity: int) -> None:
+    def __init__(self, item_count: int, capacity: int, threshold: float) -> None:
         self.offsets = np.zeros(item_count + 1, np.int64)
         self.items, self.weights = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-        self.count, self.threshold, self.shrunk = 0, np.float32(0), False
+        self.count, self.threshold = 0, float(threshold)
 
     @property
     def size(self) -> int:
         return int(self.offsets[self.count])
 
     def append(self, block: ItemLists) -> None:
-        if len(block.scores) and self.shrunk and block.scores.min() <= self.threshold:
-            block = block.where(block.scores > self.threshold)
         start, end = self.size, self.size + len(block.items)
         self.items[start:end], self.weights[start:end] = block.items, block.scores
         self.offsets[self.count : self.count + len(block) + 1] = block.offsets + start
         self.count += len(block)
 
     def shrink(self, limit: int) -> None:
-        """Raise the threshold just enough to leave at most `limit` pairs."""
+        """Raise the threshold just enough to leave at most `limit` pairs, and apply it."""
         last = self.size - limit - 1
         if last >= 0:
-            self.threshold, self.shrunk = np.partition(self.weights[: self.size], last)[last], True
-            _drop_light(self.offsets[: self.count + 1], self.items, self.weights, self.threshold)
+            heaviest_dropped = np.partition(self.weights[: self.size], last)[last]
+            self.threshold = max(self.threshold, float(heaviest_dropped))
+        _drop_light(self.offsets[: self.count + 1], self.items, self.weights, self.threshold)
 
     def lists(self) -> ItemLists:
         return ItemLists(self.offsets, self.items[: self.size], self.weights[: self.size])
@@ -154,6 +156,13 @@ def _heaviest_pairs(
         sums[item] = 1  # Not being 0, the item never counts as newly touched.
         reached = np.uint64(0)
         for entry in range(np.uint64(item_offsets[item]), np.uint64(item_offsets[item + 1])):
+            # Users' rows lie far apart, so ask for the coming ones, and earlier for their offsets.
+            later = item_users[min(np.int64(entry) + 8, len(item_users) - 1)]
+            prefetch(user_offsets, later)
+            prefetch(user_weights, later)
+            soon = item_users[min(np.int64(entry) + 2, len(item_users) - 1)]
+            for ahead in range(0, 64, 16):
+                prefetch(user_items, user_offsets[soon] + ahead)
             user = item_users[entry]
             weight = user_weights[user]
             for position in range(np.uint64(user_offsets[user]), np.uint64(user_offsets[user + 1])):

@@ -1,19 +1,25 @@
 """Follow the paths from each history's items to their neighbours.
 
-`index` and `histories` are (offsets, items, values). Every table here is sized by one user's
-paths or candidates, never by the catalogue. Indices are unsigned where it matters, which spares
-numba's test for negative ones.
+`index` and `histories` are (offsets, items, values). A user's `paths` are the weights of their
+items, where each one's neighbours start and end in the index, and the number of those in all.
+
+No table here exceeds a fixed multiple of one user's paths or candidates, however large the
+catalogue. Indices are unsigned where it matters, which spares numba's test for negative ones.
 """
 
 import numpy as np
 
 from recsys.base.kernels import kernel
 from recsys.base.top import KEY_PADDING, pack, sort_smallest, unpack
+from recsys.retrievers.item_cf.prefetch import prefetch
 
-_GOLDEN = 0x9E3779B1
+_UNREACHED = np.float32(-1)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # Each round takes the paths that score at least this share of the best one left.
 _ROUND = np.float32(0.75)
-_FILTER_SLOTS_PER_CANDIDATE = 64
+# Up to this many items for each path, a table of all items beats hashing.
+_DIRECT_ITEMS_PER_PATH, _DIRECT_ITEMS_PER_SCORED_PATH = 2, 24
+_MARKS_PER_SLOT = 8
 
 
 @kernel
@@ -31,38 +37,27 @@ def best_reached(
     Neighbours are stored best first. So unless paths add up, the strongest few settle the result:
     more are taken only until they reach `k` eligible items.
     """
-    starts, _, similarities = index
-    history_offsets, history_items, history_weights = histories
     k = min(k, len(allowed))
-    offsets = np.zeros(len(history_offsets), np.int64)
+    offsets = np.zeros(len(excluded_offsets), np.int64)
     items = np.empty((len(offsets) - 1) * k, np.int32)
     scores = np.empty(len(items), np.float32)
     for user in range(len(offsets) - 1):
-        own = slice(history_offsets[user], history_offsets[user + 1])
-        sources, weights = history_items[own], history_weights[own]
+        weights, starts, ends, total = _paths_of(index, histories, user)
         unwanted = excluded[excluded_offsets[user] : excluded_offsets[user + 1]]
-        # The paths taken from source n are its neighbours from spans[0, n] up to spans[1, n].
-        spans, total = np.empty((3, len(sources)), np.uint64), 0
-        for n, source in enumerate(sources):
-            spans[0, n], spans[1, n], spans[2, n] = (
-                starts[source],
-                starts[source],
-                starts[source + 1],
-            )
-            total += starts[source + 1] - starts[source]
-        taken, wanted = np.int64(0), total if adds else 2 * k
+        stops, taken, wanted = starts.copy(), np.int64(0), total if adds else 2 * k
         while True:
             if 2 * wanted >= total:
-                for n in range(len(sources)):
-                    spans[1, n] = spans[2, n]
-                taken = total
+                stops, taken = ends, total
             else:
-                taken += _take_strongest(similarities, weights, spans, wanted - taken)
-            keys, size = _combine(index, weights, spans, taken, adds, unwanted, allowed)
+                taken += _take_strongest(index[2], weights, stops, ends, wanted - taken)
+            paths = weights, starts, stops, taken
+            if _DIRECT_ITEMS_PER_PATH * taken >= len(allowed):
+                keys, size = _direct_keys(_direct_scores(index, paths, adds), unwanted, allowed)
+            else:
+                keys, size = _hashed_keys(index, paths, adds, unwanted, allowed)
             if size >= k or taken == total:
                 break
-            wanted = taken * min(2 * k // (size + 1), 8)
-            wanted = max(wanted, 2 * taken)
+            wanted = taken * max(2, min(2 * k // (size + 1), 8))
         kept = sort_smallest(keys, size, k)
         unpack(keys, kept, items[offsets[user] :], scores[offsets[user] :])
         offsets[user + 1] = offsets[user] + kept
@@ -70,121 +65,171 @@ def best_reached(
 
 
 @kernel
+def score_reached(
+    index: tuple, histories: tuple, adds: bool, offsets: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """Each candidate's score, or NaN where no path reaches it."""
+    scores = np.empty(len(candidates), np.float32)
+    for user in range(len(offsets) - 1):
+        own = candidates[offsets[user] : offsets[user + 1]]
+        if not len(own):
+            continue
+        paths = _paths_of(index, histories, user)
+        if _DIRECT_ITEMS_PER_SCORED_PATH * paths[3] >= len(index[0]):
+            found = _direct_scores(index, paths, adds)[own]
+        else:
+            found = _filtered_scores(index, paths, adds, own)
+        for n, score in enumerate(found):
+            scores[offsets[user] + n] = np.nan if score == _UNREACHED else score
+    return scores
+
+
+@kernel
+def _paths_of(index: tuple, histories: tuple, user: int) -> tuple:
+    offsets, items, weights = histories
+    sources = items[offsets[user] : offsets[user + 1]]
+    starts, ends, total = np.empty(len(sources), np.uint64), np.empty(len(sources), np.uint64), 0
+    for n, source in enumerate(sources):
+        starts[n], ends[n] = index[0][source], index[0][source + 1]
+        total += np.int64(ends[n] - starts[n])
+        prefetch(index[1], starts[n])
+        prefetch(index[2], starts[n])
+    return weights[offsets[user] : offsets[user + 1]], starts, ends, total
+
+
+@kernel
 def _take_strongest(
-    similarities: np.ndarray, weights: np.ndarray, spans: np.ndarray, wanted: int
+    similarities: np.ndarray, weights: np.ndarray, stops: np.ndarray, ends: np.ndarray, wanted: int
 ) -> int:
-    """Extend the spans by at least `wanted` paths, all stronger than any path that is left."""
+    """Move `stops` past at least `wanted` paths, all stronger than any path that is left."""
     heads = np.empty(len(weights), np.float32)
     best, taken = np.float32(0), 0
     for n, weight in enumerate(weights):
-        heads[n] = weight * similarities[spans[1, n]] if spans[1, n] < spans[2, n] else -1
+        heads[n] = weight * similarities[stops[n]] if stops[n] < ends[n] else _UNREACHED
         best = max(best, heads[n])
     while taken < wanted:
         floor, best = best * _ROUND, np.float32(0)
         for n, weight in enumerate(weights):
             if heads[n] >= floor:
-                position, end = spans[1, n], spans[2, n]
+                position, end = stops[n], ends[n]
                 while position < end and weight * similarities[position] >= floor:
                     position += np.uint64(1)
-                taken += np.int64(position - spans[1, n])
-                spans[1, n] = position
-                heads[n] = weight * similarities[position] if position < end else -1
+                taken += np.int64(position - stops[n])
+                stops[n] = position
+                heads[n] = weight * similarities[position] if position < end else _UNREACHED
             best = max(best, heads[n])
     return taken
 
 
 @kernel
-def _combine(
-    index: tuple,
-    weights: np.ndarray,
-    spans: np.ndarray,
-    paths: int,
-    adds: bool,
-    excluded: np.ndarray,
-    allowed: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """Sort keys of the eligible items that the paths taken reach, and how many there are."""
-    _, neighbours, similarities = index
-    tags, factor, shift = _table(paths + len(excluded), len(allowed))
-    values = np.zeros(len(tags), np.float32)
-    for item in excluded:  # Being there already, they are never listed as new.
-        tags[_slot(tags, factor, shift, item)] = item + 1
-    listed, count = np.empty(min(paths, len(allowed)) + 1, np.uint32), np.uint64(0)
+def _combined(before: float, score: float, adds: bool) -> float:
+    return max(before + score if adds else before, score)
+
+
+@kernel
+def _fetch_next(array: np.ndarray, starts: np.ndarray, ends: np.ndarray, n: int) -> None:
+    following = min(n + 1, len(starts) - 1)
+    for position in range(np.int64(starts[following]), np.int64(ends[following]), 16):
+        prefetch(array, position)
+
+
+@kernel
+def _direct_scores(index: tuple, paths: tuple, adds: bool) -> np.ndarray:
+    """A score for every item, for when the paths are about as many as the items."""
+    offsets, neighbours, similarities = index
+    weights, starts, ends, _ = paths
+    scores = np.full(len(offsets) - 1, _UNREACHED, np.float32)
     for n, weight in enumerate(weights):
-        for position in range(spans[0, n], spans[1, n]):
-            item, score = neighbours[position], weight * similarities[position]
-            slot = _slot(tags, factor, shift, item)
+        _fetch_next(neighbours, starts, ends, n)
+        _fetch_next(similarities, starts, ends, n)
+        for position in range(starts[n], ends[n]):
+            item = np.uint32(neighbours[position])
+            scores[item] = _combined(scores[item], weight * similarities[position], adds)
+    return scores
+
+
+@kernel
+def _direct_keys(
+    scores: np.ndarray, excluded: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Sort keys of the eligible items that have a score, and how many there are."""
+    for item in excluded:
+        scores[item] = _UNREACHED
+    keys, size = np.empty(len(scores) + KEY_PADDING, np.uint64), np.uint64(0)
+    for item in range(len(scores)):
+        keys[size] = pack(scores[item], np.uint32(item))
+        size += np.uint64(allowed[item] & (scores[item] >= 0))
+    return keys, np.int64(size)
+
+
+@kernel
+def _hashed_keys(
+    index: tuple, paths: tuple, adds: bool, excluded: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Sort keys of the eligible items that the paths reach, and how many there are."""
+    _, neighbours, similarities = index
+    weights, starts, ends, total = paths
+    tags, scores, shift = _table(total + len(excluded))
+    for item in excluded:  # Being there already, they are never listed as new.
+        tags[_slot(tags, shift, item)] = item + 1
+    listed, count = np.empty(total + 1, np.uint32), np.uint64(0)
+    for n, weight in enumerate(weights):
+        for position in range(starts[n], ends[n]):
+            slot = _slot(tags, shift, neighbours[position])
             listed[count] = slot
             count += np.uint64(tags[slot] == 0)
-            tags[slot] = item + 1
-            values[slot] = values[slot] + score if adds else max(values[slot], score)
+            tags[slot] = neighbours[position] + 1
+            scores[slot] = _combined(scores[slot], weight * similarities[position], adds)
     keys, size = np.empty(np.int64(count) + KEY_PADDING, np.uint64), np.uint64(0)
     for slot in listed[:count]:
         code = np.uint32(tags[slot] - 1)
-        keys[size] = pack(values[slot], code)
+        keys[size] = pack(scores[slot], code)
         size += np.uint64(allowed[code])
     return keys, np.int64(size)
 
 
 @kernel
-def score_reached(
-    index: tuple, histories: tuple, adds: bool, offsets: np.ndarray, candidates: np.ndarray
-) -> np.ndarray:
-    """Each candidate's score, or NaN where no path reaches it."""
-    starts, neighbours, similarities = index
-    history_offsets, history_items, history_weights = histories
-    item_count = len(starts) - 1
-    scores = np.empty(len(candidates), np.float32)
-    passed = np.empty(512, np.uint64)
-    for user in range(len(offsets) - 1):
-        own = candidates[offsets[user] : offsets[user + 1]]
-        tags, factor, shift = _table(2 * len(own), item_count)
-        values = np.full(len(tags), -1, np.float32)
-        # Most paths lead to no candidate. A filter on the code's low bits drops them unbranched.
-        mask = np.uint32((1 << _bits(min(_FILTER_SLOTS_PER_CANDIDATE * len(own), item_count))) - 1)
-        marks = np.zeros(mask + 1, np.uint8)
-        for item in own:
-            tags[_slot(tags, factor, shift, item)] = item + 1
-            marks[np.uint32(item) & mask] = 1
-        for entry in range(history_offsets[user], history_offsets[user + 1]):
-            source, weight = history_items[entry], history_weights[entry]
-            for start in range(starts[source], starts[source + 1], len(passed)):
-                end, count = min(start + len(passed), starts[source + 1]), np.uint64(0)
-                for position in range(np.uint64(start), np.uint64(end)):
-                    passed[count] = position
-                    count += marks[np.uint32(neighbours[position]) & mask]
-                for n in range(count):
-                    # One that passed by chance lands on a free slot, which nothing reads.
-                    slot = _slot(tags, factor, shift, neighbours[passed[n]])
-                    score, before = weight * similarities[passed[n]], values[slot]
-                    values[slot] = max(before + score if adds else before, score)
-        for n, item in enumerate(own):
-            score = values[_slot(tags, factor, shift, item)]
-            scores[offsets[user] + n] = score if score >= 0 else np.nan
-    return scores
+def _filtered_scores(index: tuple, paths: tuple, adds: bool, candidates: np.ndarray) -> np.ndarray:
+    """Most paths lead to no candidate. A filter on the code's low bits drops them unbranched."""
+    _, neighbours, similarities = index
+    weights, starts, ends, total = paths
+    tags, scores, shift = _table(2 * len(candidates))
+    marks = np.zeros(_MARKS_PER_SLOT * len(tags), np.uint8)
+    mask = np.uint32(len(marks) - 1)
+    for item in candidates:
+        tags[_slot(tags, shift, item)] = item + 1
+        marks[np.uint32(item) & mask] = 1
+    passed = np.empty(total + 1, np.uint64)
+    for n, weight in enumerate(weights):
+        _fetch_next(neighbours, starts, ends, n)
+        count = np.uint64(0)
+        for position in range(starts[n], ends[n]):
+            passed[count] = position
+            count += marks[np.uint32(neighbours[position]) & mask]
+        for hit in range(count):
+            # A path that passed by chance lands on a free slot, which nothing reads.
+            slot = _slot(tags, shift, neighbours[passed[hit]])
+            scores[slot] = _combined(scores[slot], weight * similarities[passed[hit]], adds)
+    found = np.empty(len(candidates), np.float32)
+    for n, item in enumerate(candidates):
+        found[n] = scores[_slot(tags, shift, item)]
+    return found
 
 
 @kernel
-def _table(entries: int, item_count: int) -> tuple[np.ndarray, int, int]:
-    """An empty hash table of item codes plus 1, and its hash: the code itself, if there is room."""
-    bits = _bits(4 * entries + 1)
-    if item_count <= 1 << bits:
-        return np.zeros(item_count, np.uint32), np.uint32(1), np.uint32(0)
-    return np.zeros(1 << bits, np.uint32), np.uint32(_GOLDEN), np.uint32(32 - bits)
+def _table(entries: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """An empty hash table, of item codes plus 1 and their scores, and the shift of its hash."""
+    bits = 1
+    while 1 << bits <= 4 * entries:
+        bits += 1
+    scores = np.full(1 << bits, _UNREACHED, np.float32)
+    return np.zeros(len(scores), np.uint32), scores, np.uint64(64 - bits)
 
 
 @kernel
-def _slot(tags: np.ndarray, factor: int, shift: int, item: int) -> int:
+def _slot(tags: np.ndarray, shift: int, item: int) -> int:
     """Where the item is in the table, or else the free slot where it would go."""
-    slot, tag = np.uint64(np.uint32(np.uint32(item) * factor) >> shift), np.uint32(item + 1)
+    slot, tag = np.uint64(item) * _GOLDEN >> shift, np.uint32(item + 1)
     while min(tags[slot], np.uint32(tags[slot] ^ tag)) != 0:  # One test that is rarely true.
         slot = (slot + np.uint64(1)) & np.uint64(len(tags) - 1)
     return slot
-
-
-@kernel
-def _bits(count: int) -> int:
-    bits = 0
-    while 1 << bits < count:
-        bits += 1
-    return bits
