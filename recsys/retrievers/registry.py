@@ -15,6 +15,12 @@ BUILT_IN = {
     "sansa": "recsys.retrievers.linear:Sansa",
     "elsa": "recsys.retrievers.linear:Elsa",
     "popular": "recsys.retrievers.popular:Popular",
+    "sasrec": "recsys.retrievers.sequence:SasRec",
+    "category_rule": "recsys.retrievers.rules:CategoryRule",
+    "shop_rule": "recsys.retrievers.rules:ShopRule",
+    "qualification": "recsys.retrievers.rules:Qualification",
+    "word2vec": "recsys.retrievers.word2vec:Word2Vec",
+    "minhash": "recsys.retrievers.minhash:MinHash",
 }
 
 
