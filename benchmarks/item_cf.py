@@ -21,27 +21,31 @@ def run(shared: Path, scratch: Path) -> dict:
         "8M events": (make_log(shared, scratch / "log", 8_000_000), 2),
         "news": (shared / "data/tasks/news", 5),
     }
-    rows, speedups, memory_ratios = [], {}, {}
+    rows, speedups, memory_ratios, added_ratios = [], {}, {}, {}
     for name, (folder, repeats) in logs.items():
         path = scratch / "counts.npz"
         scipy.sparse.save_npz(path, _counts(folder / "events.parquet"), compressed=False)
+        in_new_process(_warm_up, "ours", path)  # Compiling would count towards the peak.
         results = {who: in_new_process(_measure, who, path, repeats) for who in CONTENDERS}
         for who, result in results.items():
             difference = _difference(results["ours"]["lists"], result["lists"])
             if not difference <= TOLERANCE:
                 raise AssertionError(f"{who} finds other neighbours on {name}: {difference}")
-            figures = {key: result[key] for key in ("seconds", "peak_gb")}
+            figures = {key: result[key] for key in ("seconds", "peak_gb", "added_gb")}
             rows.append({"log": name, "contender": who, **figures, "difference": difference})
         ours = results.pop("ours")
         fastest = min(results.values(), key=lambda result: result["seconds"])
         speedups[name] = fastest["seconds"] / ours["seconds"]
         memory_ratios[name] = ours["peak_gb"] / fastest["peak_gb"]
+        added_ratios[name] = ours["added_gb"] / fastest["added_gb"]
     print_table(f"Top {NEIGHBOURS} neighbours, {thread_count()} threads", rows)
     return {
         "speedup": min(speedups.values()),
         "memory_ratio": max(memory_ratios.values()),
         "speedups": speedups,
         "memory_ratios": memory_ratios,
+        # Without what a process holds before the build: its libraries and the input.
+        "added_memory_ratios": added_ratios,
     }
 
 
@@ -67,7 +71,8 @@ def _ours(counts: Any) -> Any:
 def _implicit(counts: Any) -> Any:
     from implicit.nearest_neighbours import all_pairs_knn
 
-    return all_pairs_knn(_rooted(counts, np.float64), NEIGHBOURS + 1, False, thread_count())
+    rooted = _rooted(counts, np.float64)
+    return all_pairs_knn(rooted, NEIGHBOURS + 1, show_progress=False, num_threads=thread_count())
 
 
 def _similaripy(counts: Any, block_size: int | None) -> Any:
@@ -93,17 +98,22 @@ def _rooted(counts: Any, dtype: type) -> scipy.sparse.csr_matrix:
     return scipy.sparse.csr_matrix((roots, counts.indices, counts.indptr), counts.shape)
 
 
+def _warm_up(who: str, path: Path) -> None:
+    CONTENDERS[who](scipy.sparse.load_npz(path)[:10, :1000])
+
+
 def _measure(who: str, path: Path, repeats: int) -> dict:
+    _warm_up(who, path)
     counts, build = scipy.sparse.load_npz(path), CONTENDERS[who]
-    build(counts[:10, :1000])  # Imports and compilation stay outside the timing.
-    seconds, index = np.inf, None
+    seconds, index, before = np.inf, None, peak_gb()
     for _ in range(repeats):
         index = None  # The last result must not add to the peak.
         elapsed, index = timed(lambda: build(counts))
         seconds = min(seconds, elapsed)
     peak = peak_gb()
     items = np.sort(np.random.default_rng(0).choice(counts.shape[1], COMPARED_ITEMS, replace=False))
-    return {"seconds": seconds, "peak_gb": peak, "lists": _sampled_lists(index, items)}
+    lists = _sampled_lists(index, items)
+    return {"seconds": seconds, "peak_gb": peak, "added_gb": peak - before, "lists": lists}
 
 
 def _sampled_lists(index: Any, items: np.ndarray) -> list[dict[int, float]]:

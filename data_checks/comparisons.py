@@ -10,6 +10,7 @@ import numpy as np
 from data_checks.days import HOURS, Day, event_hashes
 from data_checks.results import SAMPLES, Rows
 from data_checks.verdicts import Measure
+from recsys.config.checks import CheckSettings
 from recsys.log.events import EventLog
 
 REFERENCE_DAYS = 28
@@ -33,7 +34,7 @@ class Comparison:
     earlier: list[Day]
     hours: int
     """The day's whole hours before the cutoff."""
-    standard_errors: float
+    settings: CheckSettings
     is_catalogued: np.ndarray | None
     excuse: str
 
@@ -78,7 +79,7 @@ class Comparison:
         """The share of `expected` that is missing; 0 where Poisson chance could explain it."""
         kept = np.clip(observed / np.maximum(expected, 1e-9), 1e-12, 1)
         deviance = 2 * expected * independence * (1 - kept + kept * np.log(kept))
-        return np.where(deviance > self.standard_errors**2, 1 - kept, 0.0)
+        return np.where(deviance > self.settings.standard_errors**2, 1 - kept, 0.0)
 
     def _measure(
         self, check: str, value: Any, cause: str, samples: Callable[[], Rows] = list
@@ -115,31 +116,39 @@ class Comparison:
         first, end = np.triu_indices(self.hours + 1, 1)
         is_last = end == self.hours
         visits = np.array([day.hourly_visits for day in [*self._open, self.day]])
-        totals = np.pad(visits.cumsum(axis=1), ((0, 0), (1, 0)))
 
-        def between(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        def between(counts: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+            totals = np.insert(counts.cumsum(axis=-1), 0, 0, axis=-1)
             start = np.clip(start, 0, self.hours)
-            return totals[:, np.clip(stop, start, self.hours)] - totals[:, start]
+            return totals[..., np.clip(stop, start, self.hours)] - totals[..., start]
 
-        inside = between(first, end)
-        # An hour's grace at each edge lets opening hours move with daylight saving.
-        core = between(first + 1, np.where(is_last, end, end - 1))[:-1]
-        # The level is that of the whole day or of the nearest hours, whichever is lower, because
-        # a holiday tails off while a broken export stops dead.
-        levels = [between(first - n, end + n) - inside for n in (HOURS, _NEARBY_HOURS)]
-        guesses = [self._least(self._open, core / (n[:-1] + 1)) * n[-1] for n in levels]
-        expected, observed = np.minimum(*guesses), inside[-1]
-        losses = self._loss(observed, expected)
-        resumes = ~is_last & (between(end, end + 1)[-1] > 0)
+        inside, events = between(visits, first, end), between(self.day.hourly_events, first, end)
+        # An hour's grace at each edge, for a shop whose clocks change while data.timezone's do not.
+        core = between(visits[:-1], first + 1, np.where(is_last, end, end - 1))
+        expected = self._least(self._open, core)
+        # Less is expected on a quiet day, and after quiet hours: a holiday tails off, while a
+        # broken export stops dead.
+        for reach in (HOURS, _NEARBY_HOURS):
+            level = between(visits, first - reach, end + reach) - inside
+            scaled = self._least(self._open, core / (level[:-1] + 1)) * level[-1]
+            expected = np.minimum(expected, scaled)
+        # A few stray rows of many baskets are not as many visits.
+        losses = self._loss(np.minimum(inside[-1], events * self._visits_per_event), expected)
+        resumes = ~is_last & (between(visits[-1], end, end + 1) > 0)
+        is_long = end - first >= self.settings.min_silent_hours
+        brief = f"under {self.settings.min_silent_hours} hours, as when a shop closes early"
         for check, spans in (("cut_short", is_last), ("missing_hours", resumes)):
-            span = np.lexsort((expected, losses * spans))[-1]
-            start, stop = f"{first[span]:02}:00", f"{end[span]:02}:00"
-            counts = f"{observed[span]:,} visits, where {expected[span]:,.0f} or more are usual"
-            cause = f"is cut short: from {start} it has {counts}"
-            if check == "missing_hours":
-                cause = f"lacks the hours from {start} to {stop}: they have {counts}"
-            row = self.day.rows.start + self.day.hourly_events[: first[span]].sum()
-            yield self._measure(check, (losses * spans)[span], cause, self._last_before(row))
+            for chosen, excuse in ((spans & ~is_long, brief), (spans & is_long, "")):
+                span = np.lexsort((expected, losses * chosen))[-1]
+                start, stop = f"{first[span]:02}:00", f"{end[span]:02}:00"
+                usual = expected[span] / self._visits_per_event
+                counts = f"{events[span]:,} events, where {usual:,.0f} or more are usual"
+                cause = f"is cut short: from {start} it has {counts}"
+                if check == "missing_hours":
+                    cause = f"lacks the hours from {start} to {stop}: they have {counts}"
+                row = self.day.rows.start + self.day.hourly_events[: first[span]].sum()
+                found = self._measure(check, (losses * chosen)[span], cause, self._last_before(row))
+                yield replace(found, excuse=self.excuse or excuse)
 
     def _last_before(self, row: int) -> Callable[[], Rows]:
         return lambda: event_rows(self.log, np.arange(max(row - SAMPLES, 0), row))
@@ -202,7 +211,10 @@ class Comparison:
         yield self._measure(check, self._loss(today.returning, expected), cause, new)
 
         usual = self._least(self._open, [day.likeness[column].lift for day in self._open])
-        if usual > 0 and usual - max(today.lift, 0) > self.standard_errors * today.lift_error:
+        if (
+            usual > 0
+            and usual - max(today.lift, 0) > self.settings.standard_errors * today.lift_error
+        ):
             cause = (
                 f"seems to have {column} shuffled: its ids are not the lately active ones"
                 f" (a lift of {today.lift:.2f}, where {usual:.2f} or more is usual)"

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from recsys.base.ids import ABSENT
-from recsys.log.calendar import HOUR, to_datetime
+from recsys.log.calendar import HOUR, to_datetime, to_micros
 from recsys.log.events import EventLog
 
 HOURS = 24
@@ -95,7 +95,9 @@ def count_days(
     for start, rows in zip(edges, map(slice, bounds, bounds[1:]), strict=False):
         users, items, kinds = (log[n].codes[rows] for n in ("user_id", "item_id", "event_type"))
         times = log.times[rows]
-        hours = np.minimum((times - start) // HOUR, HOURS - 1)
+        midnight = to_datetime(start, timezone)
+        clock = [to_micros(midnight.replace(hour=hour)) for hour in range(1, HOURS)]
+        hours = np.searchsorted(clock, times, "right")
         # Guests have no id, so those of one minute count as one visitor.
         visitors = np.where(users < 0, -1 - (times - start) * 60 // HOUR, users)
         user_ids, user_events = np.unique(users[users >= 0], return_counts=True)
@@ -117,7 +119,7 @@ def count_days(
             codes = places.codes[rows] + 1
             mixes["location_id"] = np.bincount(codes, minlength=len(places.vocabulary) + 1)
         day = Day(
-            date=to_datetime(start, timezone).date(),
+            date=midnight.date(),
             rows=rows,
             hourly_events=np.bincount(hours, minlength=HOURS),
             hourly_visits=_count_visitors(visitors, hours, HOURS),

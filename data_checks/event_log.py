@@ -15,7 +15,7 @@ from data_checks.results import CheckResult
 from data_checks.verdicts import Measure, eve_of, judge
 from recsys.base.ids import ABSENT
 from recsys.config import Config
-from recsys.log.calendar import DAY, HOUR, day_starts, to_micros
+from recsys.log.calendar import DAY, HOUR, day_starts, to_datetime, to_micros
 from recsys.log.catalogue import rows_before
 from recsys.log.cutoffs import spell_time
 from recsys.log.events import Coded, Dataset, EventLog
@@ -155,7 +155,7 @@ def _daily(log: EventLog, items: pa.Table | None, cutoff: int, config: Config) -
             categories = _listed_values(log["item_id"], items["item_id"], labels)
     days = count_days(log, np.append(starts, cutoff), timezone, is_catalogued, categories)
     is_whole = day_starts(cutoff, cutoff, timezone)[0] == cutoff
-    last_hours = HOURS if is_whole else min((cutoff - starts[-1]) // HOUR, HOURS)
+    last_hours = HOURS if is_whole else to_datetime(cutoff, timezone).hour
     for number in range(max(len(days) - judged, 1), len(days)):
         earlier = days[max(number - reach, 0) : number]
         excuse = ""
@@ -165,5 +165,5 @@ def _daily(log: EventLog, items: pa.Table | None, cutoff: int, config: Config) -
             excuse = f"not among the last {settings.blocking_days} days"
         hours = last_hours if number == len(days) - 1 else HOURS
         yield from Comparison(
-            log, days[number], earlier, hours, settings.standard_errors, is_catalogued, excuse
+            log, days[number], earlier, hours, settings, is_catalogued, excuse
         ).measures()

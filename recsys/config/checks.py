@@ -143,6 +143,8 @@ class CheckSettings(Section):
     """A fault on one of this many latest days blocks; on an earlier training day it warns."""
     min_earlier_days: PositiveInt = 7
     """A day with fewer days before it only warns."""
+    min_silent_hours: int = Field(3, ge=1, le=24)
+    """Fewer missing hours in a row only warn, since shops close early on holidays."""
     standard_errors: PositiveFloat = 4.5
     """A day's shortfall counts only if it is this far beyond chance, so small logs stay quiet."""
     thresholds: dict[str, NonNegativeFloat] = {}

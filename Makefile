@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+
+.PHONY: install demo test lint bench-install lock
+
+install: .venv/installed
+
+demo: install
+	@$(BIN)/recsys demo
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_FLAGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-install: .venv/installed-dev
+	$(INSTALL) --editable '.[bench]'
+
+# Keeps the pins that still fit pyproject.toml. UV_FLAGS=--upgrade moves them all.
+lock: .venv/installed-dev
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
+		--no-header --no-annotate --output-file requirements.lock $(UV_FLAGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable '.[dev,sequence,embeddings]'
+	@touch .venv/installed $@
