@@ -37,7 +37,7 @@ PUBLISHED = {"ease": 0.1765, "rdlae": 0.2499, "ease_dan": 0.2527}
 
 
 def run(shared: Path, scratch: Path) -> dict:
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for name, (data, kind, settings) in RUNS.items():
         figures = in_new_process(measure, shared / "data/papers" / data, kind, settings)
         rows[name] = {"model": name, "data": data, "published": PUBLISHED.get(name, "")} | figures

@@ -53,7 +53,7 @@ SEEDS = (0, 1, 2)
 
 
 def run(shared: Path, scratch: Path) -> dict:
-    papers = {
+    papers: dict[str, dict[str, Any]] = {
         name: {"run": name, "published": published} | measure(shared / FILES[data], settings, 0)
         for name, (data, settings, published) in RUNS.items()
     }

@@ -22,13 +22,12 @@ from benchmarks.papers_sequence import (
     read_sequences,
     split_last,
 )
-from benchmarks.peers.environments import INSTALLS, run_peer
+from benchmarks.peers.environments import run_peer
 from benchmarks.support.measure import print_table, timed
 from recsys.base.blocks import thread_count
 from recsys.retrievers.sequence import SasRec
 
 PEER = "rectools-torch"
-INSTALLS[PEER] = [["torch==2.13.0"], ["rectools[torch]==0.19.0", "pyarrow<21"]]
 SETTINGS = PAPER | {"max_length": 50, "epochs": 16, "patience": EVERY, "device": "cpu"}
 
 

@@ -53,7 +53,7 @@ def _asset(step: Step) -> dg.AssetsDefinition:
         "expectations", asset=step.name, blocking=True, description="Its Great Expectations suite."
     )
 
-    @dg.asset(
+    @dg.asset(  # type: ignore[call-overload]
         name=step.name,
         group_name=step.group,
         description=step.description,

@@ -171,20 +171,20 @@ class Comparison:
             usual = np.median([1 - kept(other) / other.events for other in self._open])
             return f"{1 - kept(day) / day.events:.0%} of its events, where {usual:.0%} is usual"
 
-        def loss(kept: Callable[[Day], int]) -> float:
-            return self._loss(kept(day), self._expected(kept, lambda other: other.events), scale)
-
         def signed_in(other: Day) -> int:
             return other.likeness["user_id"].events
 
         guests = self._events_where(lambda rows: log["user_id"].codes[rows] < 0)
         cause = f"has no user_id in {share(signed_in)}"
-        yield self._measure("guests", loss(signed_in), cause, guests)
+        value = self._loss(signed_in(day), self._expected(signed_in, lambda d: d.events), scale)
+        yield self._measure("guests", value, cause, guests)
 
         if (is_catalogued := self.is_catalogued) is not None:
             strangers = self._events_where(lambda rows: ~is_catalogued[log["item_id"].codes[rows]])
             cause = f"has an unknown item_id in {share(lambda other: other.catalogued_events)}"
-            value = loss(lambda other: other.catalogued_events)
+            # By share alone: unlike a rush of guests, a rush on unknown items is itself a fault.
+            known = self._least(self._open, [d.catalogued_events / d.events for d in self._open])
+            value = self._loss(day.catalogued_events, known * day.events, scale)
             yield self._measure("unknown_items", value, cause, strangers)
 
         def is_copied(rows: slice) -> np.ndarray:

@@ -61,7 +61,7 @@ def _build(own: Expectation) -> Any:
     if ":" not in name and name not in built_in:
         raise InputError(f"{_SETTING}: {unknown(name, built_in, 'expectation')}")
     try:
-        return find_class(name, built_in, expectations.Expectation, _SETTING)(**own.arguments)
+        return find_class(name, built_in, expectations.Expectation, _SETTING)(**own.arguments)  # type: ignore[type-abstract]
     except ValidationError as errors:
         error = errors.errors()[0]
         argument = str(error["loc"][0]).replace("__root__", "arguments")

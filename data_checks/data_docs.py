@@ -33,7 +33,7 @@ def write_data_docs(results: Sequence[CheckResult], folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.glob("suite-*.html"):
         old.unlink()
-    for suite, link in {**links, None: "index.html"}.items():
+    for suite, link in [*links.items(), (None, "index.html")]:
         page = template.render(results=results, suites=suites, links=links, suite=suite)
         (folder / link).write_text(page, encoding="utf-8")
     return folder / "index.html"
@@ -48,16 +48,17 @@ def _table(validation: dict[str, Any]) -> dict[str, Any]:
 
     # The renderers escape an expectation's arguments, but not its description or the data's values.
     settings = copy.deepcopy(validation["expectation_config"])
+    found = validation["result"]
+    unshown = {name for name in found if name.startswith("partial_")}
+    if "unexpected_percent" not in found:  # The renderer fails on a count without a share.
+        unshown.add("unexpected_count")
     result = ExpectationValidationResult(
         success=validation["success"],
         expectation_config=ExpectationConfiguration(settings["type"], settings["kwargs"]),
-        result={
-            name: _escaped(value)
-            for name, value in validation["result"].items()
-            if not name.startswith("partial_")
-        },
+        result={name: _escaped(value) for name, value in found.items() if name not in unshown},
     )
-    return ValidationResultsTableContentBlockRenderer.render([result]).to_json_dict()
+    table: Any = ValidationResultsTableContentBlockRenderer.render([result])
+    return table.to_json_dict()
 
 
 def _escaped(value: Any) -> Any:

@@ -157,4 +157,6 @@ def _measure_array(path: Path) -> Measure:
     finite = sum(
         map_blocks(lambda at: np.count_nonzero(np.isfinite(values[at])), size, _FLOATS_PER_BLOCK)
     )
-    return Measure("finite", size - finite, str(path), f"has {size - finite:,} NaN or infinities")
+    return Measure(
+        "finite", int(size - finite), str(path), f"has {size - finite:,} NaN or infinities"
+    )

@@ -74,7 +74,7 @@ Tally = list[tuple[Breach, int, Rows]]
 
 def tally(block: Block, rules: Rules) -> Tally:
     """Each rule's count of offenders and the first of them."""
-    counted = ((breach, np.count_nonzero(breach.mask)) for breach in rules(block))
+    counted = ((breach, int(np.count_nonzero(breach.mask))) for breach in rules(block))
     return [(b._replace(mask=_NONE), n, block.samples(b) if n else []) for b, n in counted]
 
 

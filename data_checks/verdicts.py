@@ -52,8 +52,11 @@ def validate(frame: "pd.DataFrame", expectations: Sequence[Any]) -> list[dict[st
     numbered = [e.copy(update={"meta": {"number": n}}) for n, e in enumerate(expectations)]
     suite = gx.ExpectationSuite("suite", numbered)
     results = definition.get_batch({"dataframe": frame}).validate(suite, result_format="SUMMARY")
-    by_number = {r.expectation_config.meta["number"]: r for r in results.results}
-    return [plain(by_number[number].to_json_dict()) for number in range(len(expectations))]
+    by_number = {
+        own["expectation_config"]["meta"]["number"]: own
+        for own in plain([result.to_json_dict() for result in results.results])
+    }
+    return [by_number[number] for number in range(len(expectations))]
 
 
 def crash_of(validation: dict[str, Any]) -> str | None:

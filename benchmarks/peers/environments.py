@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 # One pip call for each entry. Without its own pin first, LensKit would pull a GPU build of PyTorch.
 INSTALLS = {
     "rectools": [["rectools==0.19.0", "pyarrow<21"]],
+    "rectools-torch": [["torch==2.13.0"], ["rectools[torch]==0.19.0", "pyarrow<21"]],
     "lenskit": [["torch==2.13.0"], ["lenskit==2025.8.1"]],
 }
 
@@ -29,6 +30,6 @@ def python_of(peer: str) -> Path:
 
 def run_peer(peer: str, script: str, *arguments: Any) -> Any:
     """The JSON on the last line that a script of this folder prints."""
-    command = [python_of(peer), Path(__file__).with_name(script), *map(str, arguments)]
+    command = list(map(str, [python_of(peer), Path(__file__).with_name(script), *arguments]))
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(printed.splitlines()[-1])

@@ -26,7 +26,7 @@ seed_everything(0)
 events = pd.read_parquet(events_file).assign(weight=1.0)
 events["datetime"] = pd.to_datetime(range(len(events)), unit="s")
 seconds: list[float] = []
-states = []
+states: list[dict] = []
 
 
 class KeepEpochs(Callback):

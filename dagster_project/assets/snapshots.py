@@ -94,9 +94,11 @@ def _at_each_cutoff(make: Snapshotter, *tables: str) -> Callable[[Build], None]:
         histories = build.parts("user_history")
         for cutoff, known in planned(build).items():
             reads = [histories[cutoff].digest, *(known[table] for table in tables)]
-            build.obtain(
-                lambda folder, at=cutoff: make(past_at(build, at), folder), *reads, cutoff=cutoff
-            )  # type: ignore[misc]
+
+            def fill(folder: Path, cutoff: int = cutoff) -> Summary:
+                return make(past_at(build, cutoff), folder)
+
+            build.obtain(fill, *reads, cutoff=cutoff)
 
     return build_all
 

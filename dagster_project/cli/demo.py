@@ -1,12 +1,21 @@
 """`recsys demo`."""
 
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from dagster_project.cli.options import Preset, Workspace, command, read_config
 from recsys.base.errors import InputError
 
 
-def demo(workspace: Workspace = Path("demo-workspace"), preset: Preset = None) -> None:
+def demo(
+    workspace: Workspace = Path("demo-workspace"),
+    preset: Preset = None,
+    data_only: Annotated[
+        bool, typer.Option("--data-only", help="Write the files and a config, and run nothing.")
+    ] = False,
+) -> None:
     """Make a small synthetic marketplace and run everything on it."""
     is_used = any((workspace / name).exists() for name in ("recsys.toml", "releases"))
     if is_used and not (workspace / "demo-data").is_dir():
@@ -26,6 +35,9 @@ def demo(workspace: Workspace = Path("demo-workspace"), preset: Preset = None) -
     say(
         f"A synthetic marketplace: {', '.join(f'{len(t):,} {name}' for name, t in tables.items())}."
     )
+    if data_only:
+        say(f"Wrote {path}. Next: {command('run', workspace)}")
+        return
     with gated_progress() as report:
         runs.run(read_config(path, workspace, preset, None), workspace, report=report)
     assert report.release

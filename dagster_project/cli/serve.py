@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,7 +33,7 @@ def serve(
 
         from feature_repo.serving import OPTIONS_VARIABLE, create_app, open_service
 
-        given = {
+        given: dict[str, Any] = {
             "workspace": str(workspace.absolute()),
             "release": release,
             "log": log and str(log),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,8 @@ from recsys.base.kernels import kernel
 
 ABSENT = -1
 
-Ids = pa.Array | pa.ChunkedArray
+Ids: TypeAlias = pa.Array | pa.ChunkedArray
+AnyIds: TypeAlias = Ids | Sequence[int | str | None] | np.ndarray
 
 
 def contiguous(values: Ids) -> pa.Array:
@@ -22,13 +23,9 @@ def contiguous(values: Ids) -> pa.Array:
     return values
 
 
-def as_id_type(
-    values: Ids | Sequence[int | str | None] | np.ndarray, kind: pa.DataType
-) -> pa.Array:
+def as_id_type(given: AnyIds, kind: pa.DataType) -> pa.Array:
     """Spell ids in the type `kind`. One that has no such spelling, as "007" in int64, is null."""
-    if not isinstance(values, Ids):
-        values = pa.array(values, from_pandas=True)
-    values = contiguous(values)
+    values = contiguous(given if isinstance(given, Ids) else pa.array(given, from_pandas=True))
     if values.type == kind:
         return values
     if pa.types.is_dictionary(values.type):
@@ -57,9 +54,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def codes(self, values: Ids | Sequence[int | str | None] | np.ndarray) -> np.ndarray:
+    def codes(self, given: AnyIds) -> np.ndarray:
         """The code of each value, or ABSENT. A few values cost nothing that grows with `self`."""
-        values = as_id_type(values, self.ids.type)
+        values = as_id_type(given, self.ids.type)
         if len(values) * 8 >= len(self) > 512 or len(values) > 4096 >= len(self) or not len(self):
             return np.array(pc.index_in(values, self.ids).fill_null(ABSENT), np.int32)
         if not pa.types.is_integer(values.type):

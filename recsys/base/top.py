@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from recsys.base.kernels import kernel
+from recsys.base.kernels import Integer, intrinsic, kernel
 from recsys.base.ragged import ItemLists
 
 _BINS = 1024
@@ -105,9 +104,9 @@ def radix_order(keys: np.ndarray) -> np.ndarray:
         for bucket in range(256):
             starts[bucket + 1] += starts[bucket]
         for position in order:
-            bucket = np.int64((keys[position] >> shift) & byte)
-            spare[starts[bucket]] = position
-            starts[bucket] += 1
+            group = np.int64((keys[position] >> shift) & byte)
+            spare[starts[group]] = position
+            starts[group] += 1
         order, spare = spare, order
     return order
 
@@ -153,7 +152,7 @@ def ranks_among(
 
 
 @kernel
-def pack(score: float, item: int) -> int:
+def pack(score: float, item: Integer) -> Integer:
     """A uint64 key that is smaller for a better item. The float32 score may not be negative."""
     falling = np.uint32(~np.float32(score).view(np.uint32))
     return (np.uint64(falling) << np.uint64(32)) | np.uint64(item)
@@ -168,7 +167,7 @@ def unpack(keys: np.ndarray, size: int, items: np.ndarray, scores: np.ndarray) -
 
 
 @kernel
-def sort_smallest(keys: np.ndarray, size: int, k: int) -> int:
+def sort_smallest(keys: np.ndarray, size: Integer, k: int) -> int:
     """Put the `k` smallest of the first `size` uint64 keys first, ascending, and say how many.
 
     The other keys are lost, and KEY_PADDING more places are overwritten.
@@ -203,7 +202,7 @@ def sort_smallest(keys: np.ndarray, size: int, k: int) -> int:
 
 
 @kernel
-def _sort_network(keys: np.ndarray, size: int) -> None:
+def _sort_network(keys: np.ndarray, size: Integer) -> None:
     """Bitonic sort, a vector at a time and without a branch on the keys. It pads by _LANES."""
     for position in range(size, size + _LANES):
         keys[position] = ~np.uint64(0)

@@ -26,7 +26,7 @@ _LOOK = "see whether the change is real"
 _BUILD = "mend the data or the code that makes it"
 
 CHECKS = {
-    "rows": Check("Tables with no rows", "check the input files, data.filter and the cutoff"),
+    "rows": Check("Tables with no rows", "check the input files, data.where and the cutoff"),
     "schema": Check("Missing or mistyped columns", _BUILD),
     "keys": Check("Rows with a missing or repeated key", "keep one row for each id"),
     "nulls": Check("Nulls where none may be, or in every row", "fill the column or leave it out"),

@@ -3,6 +3,7 @@
 from typing import Any
 
 _VIEWS = ["count", "contact", "time_decay", "position_decay", "click_days", "contact_days"]
+_SASREC = {"type": "sasrec", "max_items": 30_000, "learning_rate": 0.003, "max_events": 2_000_000}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {
@@ -51,6 +52,8 @@ PRESETS: dict[str, dict[str, Any]] = {
                 "item_exponent": 0.05,
                 "user_exponent": 0.95,
             },
+            "sasrec": _SASREC | {"contact_weight": 0.5, "barlow_twins": 0.2},
+            "category_sasrec": _SASREC | {"sequence": "category", "share": 0.25},
             # Only for the neighbour index that Feast and the server offer.
             "item_cf": {"share": 0.0, "ranked": False},
         },

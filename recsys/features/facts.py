@@ -89,7 +89,7 @@ class Facts:
         return np.append(values, otherwise)[self.past.log.users.codes(self.users.ids)]
 
     @cached_property
-    def profile(self) -> list[Column]:
+    def profile(self) -> list[tuple[Feature, pa.Array]]:
         """The chosen profile columns, for each of `users`."""
         settings, table = (
             self.past.config.features,

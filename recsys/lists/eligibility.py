@@ -1,7 +1,7 @@
 """The one step that decides what a list may hold, for batch and requests, fallbacks included."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Eligibility:
 
     def lists(self, scored: ItemLists, queries: Queries, item_side: ItemSide) -> ItemLists:
         """The best eligible candidates, filled up to k with popular items, which score 0."""
-        caps = []
+        caps: list[Any] = []
         for group, cap in (("category", self.max_per_category), ("shop", self.max_per_shop)):
             applies = cap and group in item_side.groups
             caps += [item_side.groups[group].codes, cap] if applies else [_NO_GROUPS, 0]

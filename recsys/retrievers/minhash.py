@@ -44,7 +44,7 @@ class MinHash(ItemCF):
         index = ItemLists(shared.offsets, shared.items, shared.scores ** (1 / settings.rows))
         return cls(index, threshold, settings)
 
-    def neighbours(self, items: Vocabulary) -> None:  # type: ignore[override]
+    def neighbours(self, items: Vocabulary) -> None:
         """Feast's `item_neighbours` view stays the exact index."""
 
 

@@ -105,7 +105,7 @@ class Word2Vec(Retriever):
 
     def _cosines(self, tastes: np.ndarray, lists: ItemLists) -> np.ndarray:
         rows, cosines = self._rows(lists.items), np.full(len(lists.items), np.nan, np.float32)
-        known = (rows != ABSENT) & tastes.any(1)[lists.owners]
+        known = (rows != ABSENT) & np.any(tastes, axis=1).take(lists.owners)
         cosines[known] = np.vecdot(tastes[lists.owners[known]], self.vectors[rows[known]])
         return cosines
 

@@ -56,7 +56,7 @@ def _canonical(values: pa.Array | pa.ChunkedArray) -> list[np.ndarray]:
 
 def file_fingerprint(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:20]  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:20]
 
 
 @cache

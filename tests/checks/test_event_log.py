@@ -100,7 +100,8 @@ def test_with_few_earlier_days_comparisons_only_warn():
 
 def test_a_sixth_of_the_volume_only_warns():
     is_last = SHOP["timestamp"] >= berlin("03-21")
-    results = check(SHOP[~is_last | (SHOP["timestamp"].dt.minute < 10)])
+    # That day has one and a half times the usual events.
+    results = check(SHOP[~is_last | (SHOP["timestamp"].dt.minute < 7)])
     assert not failed(results)
     assert "2024-03-21" in having("warned", results)["volume"].message
 
@@ -128,7 +129,7 @@ def test_swapped_event_types_block():
 def test_a_stale_catalogue_shows_as_unknown_items():
     is_new = (SHOP["timestamp"] >= berlin("03-21")) & (SHOP["item_id"] < 400)
     events = SHOP.assign(item_id=SHOP["item_id"].mask(is_new, SHOP["item_id"] + 5000))
-    result = only_failure(check(events, items={"item_id": np.arange(2000)}), "unknown_items")
+    result = failed(check(events, items={"item_id": np.arange(2000)}))["unknown_items"]
     assert all(row["item_id"] >= 5000 for row in result.samples) and result.samples
 
 

@@ -1,4 +1,4 @@
-"""A real Redis server on loopback. Import `redis_server` into a conftest.py to use it."""
+"""A real Redis server on loopback."""
 
 import shutil
 import socket

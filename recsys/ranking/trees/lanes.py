@@ -11,7 +11,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from recsys.base.kernels import intrinsic
 
 # LLVM handles a vector well only if its length is a power of two, so a block is several of them.
 WIDTH, _PARTS = 64, 5

@@ -9,7 +9,7 @@ catalogue. Indices are unsigned where it matters, which spares numba's test for 
 
 import numpy as np
 
-from recsys.base.kernels import kernel
+from recsys.base.kernels import Integer, kernel
 from recsys.base.top import KEY_PADDING, pack, sort_smallest, unpack
 from recsys.retrievers.item_cf.prefetch import prefetch
 
@@ -88,7 +88,8 @@ def score_reached(
 def _paths_of(index: tuple, histories: tuple, user: int) -> tuple:
     offsets, items, weights = histories
     sources = items[offsets[user] : offsets[user + 1]]
-    starts, ends, total = np.empty(len(sources), np.uint64), np.empty(len(sources), np.uint64), 0
+    starts, ends = np.empty(len(sources), np.uint64), np.empty(len(sources), np.uint64)
+    total = np.int64(0)
     for n, source in enumerate(sources):
         starts[n], ends[n] = index[0][source], index[0][source + 1]
         total += np.int64(ends[n] - starts[n])
@@ -99,11 +100,15 @@ def _paths_of(index: tuple, histories: tuple, user: int) -> tuple:
 
 @kernel
 def _take_strongest(
-    similarities: np.ndarray, weights: np.ndarray, stops: np.ndarray, ends: np.ndarray, wanted: int
-) -> int:
+    similarities: np.ndarray,
+    weights: np.ndarray,
+    stops: np.ndarray,
+    ends: np.ndarray,
+    wanted: Integer,
+) -> Integer:
     """Move `stops` past at least `wanted` paths, all stronger than any path that is left."""
     heads = np.empty(len(weights), np.float32)
-    best, taken = np.float32(0), 0
+    best, taken = np.float32(0), np.int64(0)
     for n, weight in enumerate(weights):
         heads[n] = weight * similarities[stops[n]] if stops[n] < ends[n] else _UNREACHED
         best = max(best, heads[n])
@@ -151,7 +156,7 @@ def _direct_scores(index: tuple, paths: tuple, adds: bool) -> np.ndarray:
 @kernel
 def _direct_keys(
     scores: np.ndarray, excluded: np.ndarray, allowed: np.ndarray
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, Integer]:
     """Sort keys of the eligible items that have a score, and how many there are."""
     for item in excluded:
         scores[item] = _UNREACHED
@@ -165,7 +170,7 @@ def _direct_keys(
 @kernel
 def _hashed_keys(
     index: tuple, paths: tuple, adds: bool, excluded: np.ndarray, allowed: np.ndarray
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, Integer]:
     """Sort keys of the eligible items that the paths reach, and how many there are."""
     _, neighbours, similarities = index
     weights, starts, ends, total = paths
@@ -217,7 +222,7 @@ def _filtered_scores(index: tuple, paths: tuple, adds: bool, candidates: np.ndar
 
 
 @kernel
-def _table(entries: int) -> tuple[np.ndarray, np.ndarray, int]:
+def _table(entries: int) -> tuple[np.ndarray, np.ndarray, Integer]:
     """An empty hash table, of item codes plus 1 and their scores, and the shift of its hash."""
     bits = 1
     while 1 << bits <= 4 * entries:
@@ -227,7 +232,7 @@ def _table(entries: int) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 @kernel
-def _slot(tags: np.ndarray, shift: int, item: int) -> int:
+def _slot(tags: np.ndarray, shift: Integer, item: int) -> Integer:
     """Where the item is in the table, or else the free slot where it would go."""
     slot, tag = np.uint64(item) * _GOLDEN >> shift, np.uint32(item + 1)
     while min(tags[slot], np.uint32(tags[slot] ^ tag)) != 0:  # One test that is rarely true.

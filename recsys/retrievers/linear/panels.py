@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
-from recsys.base.kernels import kernel
+from recsys.base.kernels import intrinsic, kernel
 
 LANES = 32
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

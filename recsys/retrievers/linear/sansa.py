@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from scipy.sparse import csr_array, eye_array
 
 from recsys.base.blocks import map_blocks
-from recsys.base.kernels import kernel
+from recsys.base.kernels import Integer, kernel
 from recsys.base.ragged import offsets_of
 from recsys.retrievers.linear.cholesky import (
     Columns,
@@ -116,7 +116,7 @@ def _encoder(matrix: csr_array, settings: SansaSettings, limit: int) -> csr_arra
 
 
 @kernel
-def _add_row(total: np.ndarray, factor: Sparse, row: int, weight: float) -> None:
+def _add_row(total: np.ndarray, factor: Sparse, row: Integer, weight: float) -> None:
     offsets, columns, values = factor
     for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
         total[np.uint32(columns[at])] += weight * values[at]
