@@ -12,12 +12,18 @@ import feature_repo
 from dagster_project.assets.inputs import planned
 from dagster_project.assets.rankers import SHIPPED
 from dagster_project.assets.snapshots import past_at
-from dagster_project.assets.training import ASSEMBLY_CODE, ASSEMBLY_SETTINGS, staged
+from dagster_project.assets.training import (
+    ASSEMBLY_CODE,
+    ASSEMBLY_SETTINGS,
+    BUDGET_FILE,
+    chosen_config,
+    snapshot_at,
+    staged,
+)
 from dagster_project.steps import Build, Step, scalars
 from data_checks import CheckResult
 from recsys.base.files import load_array, load_json, load_table, save_arrays, save_json, save_table
 from recsys.base.ids import as_id_type, contiguous
-from recsys.candidates.snapshot import Snapshot
 from recsys.features.source import snapshot_path
 from recsys.lists.availability import AvailabilityUpdates, unavailable_in_catalogue
 from recsys.lists.eligibility import Eligibility
@@ -84,7 +90,7 @@ def _make_lists(build: Build) -> None:
         if users.null_count:  # An unknown id that is not a number keeps its spelling.
             users = chosen
         recommender = Recommender(
-            Snapshot.through(source, repo, cutoff, build.config),
+            snapshot_at(build, cutoff),
             Blend.load(build.one("blend").folder / SHIPPED),
         )
         rows = save_lists(
@@ -108,7 +114,7 @@ def _check_lists(build: Build) -> list[CheckResult]:
 
 
 def _assemble(build: Build) -> None:
-    config, cutoff, store = build.config, max(planned(build)), build.one("feature_store")
+    config, cutoff, store = chosen_config(build), max(planned(build)), build.one("feature_store")
     key = fingerprint(
         build.recipe,
         build.inputs,
@@ -133,6 +139,7 @@ def _assemble(build: Build) -> None:
             lists / UNAVAILABLE_FILE,
             build.one("evaluation").folder / "metrics.json",
             build.one("selection").folder / "selection.json",
+            build.one("budget").folder / BUDGET_FILE,
         ):
             shutil.copy2(path, folder)
         save_json(folder / "config.json", config.model_dump(mode="json"))

@@ -9,7 +9,7 @@ import data_checks
 from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.steps import Build, Step, check_figures
 from data_checks import CheckResult
-from recsys.base.files import load_table, save_table
+from recsys.base.files import load_table, save_json, save_table
 from recsys.base.tables import TABLE_FILE
 from recsys.config import Config
 from recsys.features.families import configured_families
@@ -122,8 +122,11 @@ def _view_step(name: str) -> Step:
 
 
 def _retriever_step(spec: RetrieverSpec) -> Step:
+    fitted_with = spec.settings.model_dump(mode="json", exclude={"share", "ranked"})
+
     def make(past: Past, folder: Path) -> Summary:
         model = spec.kind.fit(past, spec.settings)
+        save_json(folder / "settings.json", fitted_with)
         (folder / MODEL_FOLDER).mkdir()
         model.save(folder / MODEL_FOLDER)
         index, summary = model.neighbours(past.items), dict[str, object](model.summary())
@@ -144,10 +147,7 @@ def _retriever_step(spec: RetrieverSpec) -> Step:
         settings=(*_RULES, "seed"),
         code=(".".join(module.split(".")[:3]) if module.startswith("recsys.") else module,),
         suite=suite,
-        variant=[
-            spec.kind.__qualname__,
-            spec.settings.model_dump(mode="json", exclude={"share", "ranked"}),
-        ],
+        variant=[spec.kind.__qualname__, fitted_with],
     )
 
 

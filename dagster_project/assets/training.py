@@ -10,17 +10,21 @@ import feature_repo
 from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.snapshots import MODEL_FOLDER, view_name
 from dagster_project.steps import Build, Step
-from recsys.base.files import load_table, save_table
+from recsys.base.files import load_json, load_table, save_json, save_table
 from recsys.base.tables import TABLE_FILE
 from recsys.candidates.snapshot import Retrieval, Snapshot, models_path
+from recsys.config import Config
 from recsys.features.source import FeatureSource, snapshot_path
 from recsys.history.histories import Codebook
 from recsys.history.past import UserLog
 from recsys.log.cutoffs import window_end
-from recsys.training.rows import training_table
+from recsys.training.budget import Places, measured_shares, with_shares
+from recsys.training.rows import held_out, training_table
 from recsys.training.window import Window
 from recsys.workspace.sealed import Summary, link
 
+BUDGET_FILE = "budget.json"
+_BUDGET_USERS = 10_000
 # What the one assembly reads and runs, beside the snapshots.
 ASSEMBLY_SETTINGS = ("task", "history", "retrievers", "retrieval", "features", "seed")
 ASSEMBLY_CODE = ("recsys.retrievers", "recsys.features", "recsys.candidates", "recsys.training")
@@ -54,12 +58,23 @@ def steps(snapshot_steps: list[Step]) -> list[Step]:
             kinds=frozenset({"feast"}),
         ),
         Step(
+            "budget",
+            "training",
+            "Each retriever's share of the candidates: as set, or by the extra hits that it "
+            "finds before the evaluation window.",
+            _share_budget,
+            deps=("feature_store",),
+            settings=_WINDOW_SETTINGS,
+            code=ASSEMBLY_CODE,
+            preview=lambda build: load_json(build.made[None].folder / BUDGET_FILE),
+        ),
+        Step(
             "candidates",
             "training",
             "At each past cutoff: sampled users, their targets, and what retrieval would "
             "have found.",
             _retrieve,
-            deps=("feature_store",),
+            deps=("budget",),
             settings=(*_WINDOW_SETTINGS, "training.users"),
             code=ASSEMBLY_CODE,
         ),
@@ -85,9 +100,14 @@ def staged(build: Build) -> tuple[Path, FeatureSource]:
     return repo, feature_repo.FeastSource(repo)
 
 
+def chosen_config(build: Build) -> Config:
+    """The config with the retrievers' measured shares, as the release keeps it."""
+    return with_shares(build.config, load_json(build.one("budget").folder / BUDGET_FILE))
+
+
 def snapshot_at(build: Build, cutoff: int) -> Snapshot:
     repo, source = staged(build)
-    return Snapshot.through(source, repo, cutoff, build.config)
+    return Snapshot.through(source, repo, cutoff, chosen_config(build))
 
 
 def window_at(build: Build, cutoff: int) -> Window:
@@ -130,16 +150,45 @@ def _stage(build: Build) -> None:
     build.obtain(fill)
 
 
+def _sample(build: Build, cutoff: int, config: Config, most: int) -> tuple[Window, Retrieval]:
+    repo, source = staged(build)
+    future = dataset_of(build.one("event_log")).events.between(cutoff, window_end(cutoff, config))
+    users = UserLog.load(build.parts("user_history")[cutoff].folder).users
+    retrieval = Retrieval(repo, cutoff, config)
+    return Window.sample(future, users, retrieval, source, most), retrieval
+
+
+def _share_budget(build: Build) -> None:
+    config, plan = build.config, planned(build)
+    training = list(plan)[:-1]
+    cutoffs = (training[:-1] or training) if config.retrieval.shares == "measured" else []
+
+    def fill(folder: Path) -> Summary:
+        parts: list[Places] = []
+        for cutoff in reversed(cutoffs):
+            if (wanted := _BUDGET_USERS - sum(part.users for part in parts)) > 0:
+                window, retrieval = _sample(build, cutoff, config, min(wanted, _BUDGET_USERS // 2))
+                if len(training) == 1:
+                    window = window.take(np.flatnonzero(~held_out(window.user_ids, 1, config)))
+                parts.append(Places.of(window, retrieval))
+        records = []
+        if parts:
+            names = [spec.name for spec in retrieval.specs if spec.settings.share]
+            records = measured_shares(Places.pooled(parts), names, config.task.k, retrieval.budget)
+        save_json(folder / BUDGET_FILE, records)
+        return {"shares": config.retrieval.shares, "users": sum(part.users for part in parts)}
+
+    reads = [(snapshot_digests(build, cutoff), plan[cutoff]["future"]) for cutoff in cutoffs]
+    build.obtain(fill, reads, len(training) == 1)
+
+
 def _retrieve(build: Build) -> None:
     for cutoff, known in list(planned(build).items())[:-1]:
 
         def fill(folder: Path, cutoff: int = cutoff) -> Summary:
-            config, (repo, source) = build.config, staged(build)
-            future = dataset_of(build.one("event_log")).events.between(
-                cutoff, window_end(cutoff, config)
-            )
-            users = UserLog.load(build.parts("user_history")[cutoff].folder).users
-            window = Window.sample(future, users, Retrieval(repo, cutoff, config), source)
+            config = chosen_config(build)
+            window, retrieval = _sample(build, cutoff, config, config.training.users)
+            window = window.retrieved(retrieval)
             window.save(folder)
             recall = window.recalls(window.candidates).sum() / max(len(window), 1)
             return {
@@ -148,7 +197,8 @@ def _retrieve(build: Build) -> None:
                 "recall": float(recall),
             }
 
-        build.obtain(fill, snapshot_digests(build, cutoff), known["future"], cutoff=cutoff)
+        reads = snapshot_digests(build, cutoff), known["future"], chosen_config(build).retrievers
+        build.obtain(fill, *reads, cutoff=cutoff)
 
 
 def _join(build: Build) -> None:
@@ -163,4 +213,5 @@ def _join(build: Build) -> None:
                 "features": table.num_columns - 3,
             }
 
-        build.obtain(fill, snapshot_digests(build, cutoff), candidates.digest, cutoff=cutoff)
+        reads = snapshot_digests(build, cutoff), candidates.digest, chosen_config(build).retrievers
+        build.obtain(fill, *reads, cutoff=cutoff)

@@ -73,6 +73,7 @@ class Retrieval:
             spec.name: spec.kind.load(models_path(repo, cutoff, spec.name), spec.settings)
             for spec in self.specs
         }
+        self.budget = max(config.retrieval.candidates, config.task.k)
         self.every_item = np.ones(len(self.codebook.items), bool)
 
     def queries(self, users: Users, allowed: np.ndarray | None = None) -> Queries:
@@ -82,7 +83,7 @@ class Retrieval:
 
     def retrieve(self, queries: Queries, k: int = 0) -> ItemLists:
         """Each user's candidates, in the order that the retrievers agree on."""
-        budget = max(self.config.retrieval.candidates, self.config.task.k, k)
+        budget = max(self.budget, k)
         sharing = [spec for spec in self.specs if spec.settings.share]
         proposals = [self.retrievers[spec.name].propose(queries, budget) for spec in sharing]
         return merge(proposals, [spec.settings.share for spec in sharing], budget)

@@ -9,7 +9,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {
         "history": {"max_items": 200},
         "retrievers": {
-            "item_cf": {"combine": "sum"},
+            "spectral": {},
+            "item_cf": {"combine": "sum", "neighbours": 200},
+            "covisit": {
+                "type": "item_cf",
+                "together": "visit",
+                "combine": "sum",
+                "neighbours": 100,
+            },
             "linear": {
                 "query": "weight",
                 "views": ["seen", "count", "time_decay", "position_decay"],
@@ -18,8 +25,12 @@ PRESETS: dict[str, dict[str, Any]] = {
                 "user_exponent": 0.3,
             },
             "popular": {},
-            "trending": {"type": "popular", "half_life": 1 / 24, "share": 0.5},
+            "trending": {"type": "popular", "half_life": 1 / 24},
+            "category_rule": {"half_life": 0.5},
+            "newest": {},
+            "repeat": {},
         },
+        "retrieval": {"shares": "measured"},
     },
     "qdu": {
         "history": {"recency": "script"},

@@ -10,12 +10,14 @@ from recsys.config.section import Section
 class RetrievalSettings(Section):
     candidates: int = Field(300, ge=1, le=5000)
     """Candidates per user, shared among the retrievers; never fewer than `task.k`."""
+    shares: Literal["fixed", "measured"] = "fixed"
+    """Whether each retriever's `share` stands, or follows from the extra hits that it finds."""
     ranks: bool = True
     """Give the rankers each retriever score's rank among the user's candidates too."""
 
 
 class FeatureSettings(Section):
-    families: tuple[str, ...] = ("qdu", "amazme", "trends", "attributes")
+    families: tuple[str, ...] = ("qdu", "amazme", "trends", "locations", "attributes")
     """Feature families: built-in names, or `module:Class` for your own."""
     profile: tuple[str, ...] | None = None
     """The columns of the users file that rankers may use: by default, all."""

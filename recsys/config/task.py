@@ -64,6 +64,8 @@ class HistorySettings(Section):
     lists and requests alike."""
     max_items_fitted: PositiveInt = 2000
     """Retrievers are fitted on at most this many of a user's items, so that a bot costs little."""
+    visit_gap: Duration = timedelta(minutes=30)
+    """A longer pause between a user's events ends a visit."""
     view_events: tuple[EventType, ...] = ("pv", "view", "click")
     """The event types that mean a view."""
     purchase_events: tuple[EventType, ...] = ("buy", "purchase", "order", "transaction")

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
-from recsys.base.ids import Vocabulary
+from recsys.base.ids import ABSENT, Vocabulary
 from recsys.base.kernels import kernel
 from recsys.base.tables import LARGEST, Column, Feature
 from recsys.history.past import Past
-from recsys.log.catalogue import GROUPS, aligned
+from recsys.log.catalogue import GROUPS, aligned, commonest
 from recsys.log.events import Coded
 
 _MAX_LABELS = 256
@@ -87,6 +87,13 @@ class Facts:
     def for_users(self, values: np.ndarray, otherwise: float) -> np.ndarray:
         """From one value for each user of the log to one for each of `users`."""
         return np.append(values, otherwise)[self.past.log.users.codes(self.users.ids)]
+
+    @cached_property
+    def user_locations(self) -> pa.Array | None:
+        """The commonest location of the events of each of `users`, if the log has locations."""
+        log = self.past.log
+        rows = np.append(self.users.codes(log.users.ids), ABSENT)
+        return log.locations and commonest(rows[self.events.owners], log.locations, len(self.users))
 
     @cached_property
     def profile(self) -> list[tuple[Feature, pa.Array]]:

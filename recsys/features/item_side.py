@@ -7,10 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.base.ids import Vocabulary
+from recsys.base.tables import declared
 from recsys.features.columns import label_numbers, ranker_columns
 from recsys.features.label_counts import LABELS_SUFFIX, LabelCounts
 from recsys.log.catalogue import GROUPS
 from recsys.log.events import Coded
+
+ATTRIBUTE = "attribute"
 
 Fetch = Callable[[str, pa.Array], pa.Table]
 
@@ -27,17 +30,38 @@ class ItemSide:
             self.columns[group] = ranker_columns(
                 group, fetch(f"{group}_features", coded.vocabulary.ids)
             )
+        own = [f for f in declared(table.schema) if f.name.startswith(f"{ATTRIBUTE}_")]
+        self.attribute_labels = {
+            f.name: Coded.of(table[f.name]) for f in own if f.role == "category"
+        }
+        self.attribute_numbers = [f.name for f in own if f.role == "number"]
+        self._labels = self.groups | self.attribute_labels
+        self._event_shares: dict[str, np.ndarray] = {}
         counted = [name for name in names if name + LABELS_SUFFIX in names]
         self.label_counts = {name: LabelCounts(table, name) for name in counted}
 
     def rows(self, entity: str, items: np.ndarray) -> np.ndarray:
         """For each item, its row in `columns[entity]`. ABSENT is the last row, which is NaN."""
-        return items if entity == "item" else self.groups[entity].codes[items]
+        return items if entity == "item" else self._labels[entity].codes[items]
+
+    def event_shares(self, entity: str) -> np.ndarray:
+        """For each row of a group or label, its share of the events. None is quite 0."""
+        if entity not in self._event_shares:
+            labels, counts = self._labels[entity], self.item_features["event_count"].to_numpy()
+            totals = np.bincount(labels.codes + 1, counts, len(labels.vocabulary) + 1)
+            self._event_shares[entity] = (np.roll(totals, -1) + 1) / (counts.sum() + 1)
+        return self._event_shares[entity]
 
     def column(self, entity: str, name: str, items: np.ndarray) -> np.ndarray:
-        features, values = self.columns[entity]
-        position = [feature.name for feature in features].index(f"{entity}_{name}")
-        return values[self.rows(entity, items), position]
+        return self.columns[entity][1][self.rows(entity, items), self._positions[entity, name]]
+
+    @cached_property
+    def _positions(self) -> dict[tuple[str, str], int]:
+        return {
+            (entity, feature.name.removeprefix(f"{entity}_")): position
+            for entity, (features, _) in self.columns.items()
+            for position, feature in enumerate(features)
+        }
 
     @cached_property
     def category_numbers(self) -> np.ndarray:

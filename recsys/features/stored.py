@@ -41,6 +41,9 @@ def refuse_twins(features: list[Feature]) -> None:
 def _user_columns(facts: Facts) -> Iterator[Column]:
     counts = facts.for_users(np.diff(facts.past.log.histories.offsets), 0)
     yield Feature("event_count", _EVENTS, nulls="never", role="stored"), counts
+    if facts.user_locations is not None:
+        meaning = "The commonest location of the user's events"
+        yield Feature("location_id", meaning, nulls="any", role="label"), facts.user_locations
     yield from facts.profile
     for family in configured_families(facts.past.config):
         yield from family.user_columns(facts)

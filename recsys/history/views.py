@@ -43,8 +43,7 @@ class HistoryViews:
     @classmethod
     def of(cls, histories: Histories, rules: EventRules, max_items: int | None = None) -> Self:
         """Views of the events in the history window, cut to each user's heaviest `max_items`."""
-        if rules.window_start is not None:
-            histories = histories.where(histories.times >= rules.window_start)
+        histories = in_window(histories, rules)
         offsets, items, totals = _total_pairs(
             histories.offsets,
             histories.items,
@@ -89,6 +88,12 @@ class HistoryViews:
                 return totals[_DAYS] - 1
         rows = {"weight": _WEIGHT, "count": _COUNT, "contact_count": _CONTACTS}
         return totals[(rows | {"click_days": _DAYS, "contact_days": _CONTACT_DAYS})[name]]
+
+
+def in_window(histories: Histories, rules: EventRules) -> Histories:
+    """The events that `history.window` lets retrieval read."""
+    start = rules.window_start
+    return histories if start is None else histories.where(histories.times >= start)
 
 
 def seen_items(histories: Histories, rules: EventRules) -> ItemLists:

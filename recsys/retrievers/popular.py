@@ -12,6 +12,7 @@ from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.log.calendar import SECOND
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 
 
@@ -56,13 +57,52 @@ class Popular(Retriever):
         return cls(load_array(folder, "shares"), load_array(folder, "order"))
 
 
+class Newest(Popular):
+    """The catalogue's latest items by `created_at`, which may have no event yet."""
+
+    @classmethod
+    def fit(cls, past: Past, settings: PopularSettings) -> Self:
+        ages = listing_ages(past) / (settings.half_life * past.rules.horizon / SECOND)
+        scores = np.nan_to_num(1 / (1 + ages)).astype(np.float32)
+        order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
+        return cls(scores, order.astype(np.int32))
+
+
+def listing_ages(past: Past) -> np.ndarray:
+    """Seconds from each item's `created_at` to the cutoff; NaN where there is none."""
+    if "created_at" not in past.catalogue.schema.names:
+        return np.full(len(past.items), np.nan)
+    return past.rules.calendar.seconds_since(past.catalogue["created_at"].cast("int64").to_numpy())
+
+
 def recent_shares(past: Past, half_life: float) -> np.ndarray:
-    """Each item's share of the events, which halve in weight every `half_life` horizons."""
+    counts = recent_events(past, half_life)
+    return counts / (counts.sum() or 1)
+
+
+def recent_events(past: Past, half_life: float, among: np.ndarray | None = None) -> np.ndarray:
+    """Each item's events, all or `among` a mask, halved for every `half_life` horizons of age."""
     events = past.log.events
-    if not len(events.times):
-        return np.zeros(len(past.items))
-    weights = np.exp2((events.times - events.times.max()) / (half_life * past.rules.horizon))
-    return np.bincount(events.items, weights, len(past.items)) / weights.sum()
+    newest = events.times.max(initial=past.rules.calendar.first)
+    return _decayed_counts(
+        events.items, events.times, among, newest, half_life * past.rules.horizon, len(past.items)
+    )
+
+
+@kernel
+def _decayed_counts(
+    items: np.ndarray,
+    times: np.ndarray,
+    among: np.ndarray | None,
+    newest: int,
+    half_life: float,
+    count: int,
+) -> np.ndarray:
+    totals = np.zeros(count)
+    for event, item in enumerate(items):
+        if among is None or among[event]:
+            totals[item] += np.exp2((times[event] - newest) / half_life)
+    return totals
 
 
 @kernel

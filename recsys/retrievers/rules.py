@@ -13,11 +13,9 @@ from recsys.base.ids import ABSENT
 from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists, find_in_lists, group_by
 from recsys.base.top import best_first, top_positions
-from recsys.history.histories import Histories
 from recsys.history.past import Past
 from recsys.history.queries import Queries
-from recsys.history.rules import EventRules
-from recsys.history.views import distinct_items
+from recsys.history.views import distinct_items, in_window
 from recsys.log.catalogue import aligned
 from recsys.log.events import Coded
 from recsys.retrievers.contract import Retriever, RetrieverSettings
@@ -37,12 +35,6 @@ def label_codes(past: Past, column: str) -> np.ndarray:
 
 def missing_column_note(column: str) -> str:
     return f"the data has no {column}, so it proposes and scores nothing"
-
-
-def in_window(histories: Histories, rules: EventRules) -> Histories:
-    """The events that `history.window` lets retrieval read."""
-    start = rules.window_start
-    return histories if start is None else histories.where(histories.times >= start)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A past cutoff's sampled users, what they went on to do, and what retrieval would have found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -34,9 +34,17 @@ class Window:
 
     @classmethod
     def sample(
-        cls, future: EventLog, known: Vocabulary, retrieval: Retrieval, source: FeatureSource
+        cls,
+        future: EventLog,
+        known: Vocabulary,
+        retrieval: Retrieval,
+        source: FeatureSource,
+        most: int,
     ) -> Self:
-        """`future` holds the horizon's events, and `known` the users with an earlier one."""
+        """`future` holds the horizon's events, and `known` the users with an earlier one.
+
+        Nothing is retrieved yet.
+        """
         config, codebook = retrieval.config, retrieval.codebook
         cutoff, user_ids, item_ids = (
             codebook.calendar.cutoff,
@@ -49,18 +57,15 @@ class Window:
         )
         eligible = np.flatnonzero((targets.lengths > 0) & (known.codes(user_ids.ids) >= 0))
         # Twice the cap, because some turn out to have only targets that they had already seen.
-        drawn = seeded(config.seed, cutoff).permutation(eligible)[: 2 * config.training.users]
+        drawn = seeded(config.seed, cutoff).permutation(eligible)[: 2 * most]
         views = fetch_users(source, user_ids.decode(drawn), cutoff)
         users, targets = Users.of(views, codebook), targets.take(drawn)
 
         seen = seen_items(users.histories, retrieval.rules)
         codes = codebook.items.codes(item_ids.ids)[targets.items]
         targets = targets.where(find_in_lists(seen.offsets, seen.items, targets.owners, codes) < 0)
-        kept = np.flatnonzero(targets.lengths)[: config.training.users]
-        users, targets = users.take(kept), targets.take(kept)
-
-        def retrieve(block: slice) -> ItemLists:
-            return retrieval.retrieve(retrieval.queries(users.block(block)))
+        kept = np.flatnonzero(targets.lengths)[:most]
+        targets = targets.take(kept)
 
         return cls(
             codebook,
@@ -71,8 +76,15 @@ class Window:
                 }
             ),
             {view: table.take(kept) for view, table in views.items()},
-            ItemLists.concatenate(map_blocks(retrieve, len(users), USERS_PER_BLOCK)),
+            targets.where(np.zeros(len(targets.items), bool)),
         )
+
+    def retrieved(self, retrieval: Retrieval) -> Self:
+        def retrieve(block: slice) -> ItemLists:
+            return retrieval.retrieve(retrieval.queries(self.users.block(block)))
+
+        found = ItemLists.concatenate(map_blocks(retrieve, len(self), USERS_PER_BLOCK))
+        return replace(self, candidates=found)
 
     def __len__(self) -> int:
         return len(self.targets)

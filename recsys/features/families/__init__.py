@@ -12,6 +12,7 @@ BUILT_IN = {
     "qdu": "recsys.features.families.qdu:Qdu",
     "amazme": "recsys.features.families.amazme:AmazMe",
     "trends": "recsys.features.families.trends:Trends",
+    "locations": "recsys.features.families.locations:Locations",
     "attributes": "recsys.features.families.attributes:Attributes",
 }
 

@@ -11,13 +11,9 @@ from recsys.features.families import Family
 from recsys.features.label_counts import label_count_columns
 from recsys.features.pairs import Pairs
 from recsys.history.contacts import count_users, smoothed_ratio
-from recsys.log.catalogue import commonest
 from recsys.log.events import Coded
 
 _LISTINGS = "listings_by_location"
-_LOCATION = Feature(
-    "location_id", "The commonest location of the user's events", nulls="any", role="label"
-)
 
 
 def _pair(name: str, description: str) -> Feature:
@@ -60,11 +56,6 @@ _LOCAL = _pair("listings_in_user_location", "Listings of the item in the user's 
 class AmazMe(Family):
     """Contact features need event types, and are left out of a log that has none."""
 
-    def user_columns(self, facts: Facts) -> Iterator[Column]:
-        if locations := facts.past.log.locations:
-            of_rows = np.append(facts.users.codes(facts.past.log.users.ids), ABSENT)
-            yield _LOCATION, commonest(of_rows[facts.events.owners], locations, len(facts.users))
-
     def entity_columns(self, facts: Facts, entity: str) -> Iterator[Column]:
         if entity in ("item", "category") and facts.rules.has_event_types:
             yield from _contact_statistics(facts, entity)
@@ -89,8 +80,8 @@ class AmazMe(Family):
                     yield feature, ratio * side.column(entity, "contact_ratio_by_events", items)
         if "category" in side.groups:
             yield from _category_columns(pairs, is_contact, events, contacts)
-        if _LISTINGS in side.label_counts and _LOCATION.name in pairs.users.schema.names:
-            local = side.label_counts[_LISTINGS].lookup(items, owners, pairs.users[_LOCATION.name])
+        if _LISTINGS in side.label_counts and "location_id" in pairs.users.schema.names:
+            local = side.label_counts[_LISTINGS].lookup(items, owners, pairs.users["location_id"])
             yield _LOCAL, np.fmax(local, 0)
 
 

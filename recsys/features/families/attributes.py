@@ -1,13 +1,20 @@
-"""The further columns of the user's own catalogue."""
+"""The further columns of the user's own catalogue, and how each user's history leans on them."""
 
 from collections.abc import Iterator
+from functools import cache
 
-from recsys.base.tables import Column
+import numpy as np
+
+from recsys.base.tables import LARGEST, Column, Feature
 from recsys.features.facts import Facts, attribute
 from recsys.features.families import Family
+from recsys.features.item_side import ATTRIBUTE
+from recsys.features.pairs import Pairs
 from recsys.log.catalogue import GROUPS
 
 _OURS = {"item_id", "node_id", "created_at", "available", *(f"{group}_id" for group in GROUPS)}
+# Only the catalogue's first few attributes are compared with the history, which bounds a request.
+_COMPARED = 4
 
 
 class Attributes(Family):
@@ -15,4 +22,41 @@ class Attributes(Family):
         catalogue = facts.past.catalogue
         for name in catalogue.schema.names if entity == "item" else ():
             if name not in _OURS:
-                yield attribute("attribute", name, catalogue[name], f"The catalogue's {name}")
+                yield attribute(ATTRIBUTE, name, catalogue[name], f"The catalogue's {name}")
+
+    def pair_columns(self, pairs: Pairs) -> Iterator[Column]:
+        side, items, owners = pairs.item_side, pairs.candidates.items, pairs.candidates.owners
+        events = np.maximum(pairs.count(), 1)
+        for group in (*side.groups, *list(side.attribute_labels)[:_COMPARED]):
+            activity, (share, lift, age) = pairs.activity(group), _label_features(group)
+            own = np.fmax(activity.events, 0) / events
+            own[side.rows(group, items) < 0] = np.nan
+            yield lift, own / side.event_shares(group)[side.rows(group, items)]
+            if group not in side.groups:
+                yield from ((share, own), (age, activity.seconds_since))
+        for name in side.attribute_numbers[:_COMPARED]:
+            histories, usual = pairs.histories, np.full(len(pairs.histories), np.nan)
+            values = side.column("item", name, histories.items)
+            known = np.bincount(histories.owners, np.isfinite(values), len(usual))
+            totals = np.bincount(histories.owners, np.nan_to_num(values, posinf=0), len(usual))
+            np.divide(totals, known, usual, where=known > 0)
+            yield _gap_feature(name), (side.column("item", name, items) - usual[owners]) / 2
+
+
+@cache
+def _label_features(group: str) -> tuple[Feature, ...]:
+    meanings = {
+        "share": "The share of the user's events with the item's {}",
+        "lift": "The share of the user's events with the item's {}, over that of everyone's",
+        "seconds_since": "Seconds since the user's latest event with the item's {}",
+    }
+    return tuple(
+        Feature(f"user_{group}_{name}", meaning.format(group), nulls="any")
+        for name, meaning in meanings.items()
+    )
+
+
+@cache
+def _gap_feature(name: str) -> Feature:
+    meaning = f"Half of the item's {name} less its mean in the user's history"
+    return Feature(f"user_{name}_gap", meaning, -LARGEST, nulls="any")

@@ -14,6 +14,7 @@ from recsys.base.ragged import ItemLists
 from recsys.base.tables import Feature, entity_table, list_column
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.visits import visit_matrix
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 from recsys.retrievers.item_cf.index import Similarity, build_index
 from recsys.retrievers.item_cf.paths import best_reached, score_reached
@@ -27,6 +28,8 @@ _SIMILARITIES = Feature(
 class ItemCFSettings(RetrieverSettings):
     similarity: Similarity = "weighted"
     """Plain confidence, or the form in QDU's report or notebook, where busy users weigh less."""
+    together: Literal["user", "visit"] = "user"
+    """Whether two items are paired by sharing a user, or only by sharing one visit."""
     neighbours: PositiveInt = 500
     """The most neighbours kept for an item."""
     min_pair_weight: NonNegativeFloat | None = None
@@ -53,7 +56,7 @@ class ItemCF(Retriever):
     @classmethod
     def fit(cls, past: Past, settings: ItemCFSettings) -> Self:
         index, threshold = build_index(
-            past.matrix("count"),
+            visit_matrix(past) if settings.together == "visit" else past.matrix("count"),
             settings.similarity,
             settings.neighbours,
             settings.min_pair_weight or 0.0,

@@ -17,9 +17,10 @@ from recsys.history.histories import Histories
 from recsys.history.past import Past
 from recsys.history.queries import Queries
 from recsys.history.rules import EventRules
+from recsys.history.views import in_window
 from recsys.retrievers.contract import Retriever
 from recsys.retrievers.linear.lists import best_eligible
-from recsys.retrievers.rules import Groups, in_window, label_codes, missing_column_note
+from recsys.retrievers.rules import Groups, label_codes, missing_column_note
 from recsys.retrievers.sequence.inference import Predictions
 from recsys.retrievers.sequence.settings import SasRecSettings
 
