@@ -30,7 +30,7 @@ from recsys.base.tables import declared
 from recsys.config import Config
 from recsys.log.cutoffs import spell_time
 
-_TRAINING_COLUMNS = ["user_id", "item_id", "label"]
+_TRAINING_COLUMNS = ["user_id", "item_id", "label", "targets"]
 _LIST_COLUMNS = ["user_id", "item_id", "rank", "score"]
 _FLOATS_PER_BLOCK = 1 << 20
 
@@ -43,7 +43,7 @@ def check_training_table(tables: Mapping[int, pa.Table], config: Config) -> list
     for cutoff, table in filled.items():
         where = f" at {spell_time(cutoff, config.data.timezone)}"
         is_wrong = not _is_training_schema(table.schema)
-        cause = "is not user_id, item_id, label and declared float32 features"
+        cause = "is not user_id, item_id, label, targets and declared float32 features"
         own = [Measure("schema", is_wrong, "the training table" + where, cause)]
         if not is_wrong:
             own += measure_rows(table, _training_rules, where)

@@ -1,5 +1,6 @@
 """Selection, the two rankers, their blend and its evaluation."""
 
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.training import (
     ASSEMBLY_CODE,
+    BUDGET_FILE,
     snapshot_at,
     snapshot_digests,
     tables_of,
@@ -17,20 +19,23 @@ from dagster_project.steps import Build, Step
 from recsys.base.blocks import map_blocks
 from recsys.base.files import load_json, save_json
 from recsys.log.cutoffs import spell_time
-from recsys.ranking.ranker import RANKERS, Blend
+from recsys.ranking.ranker import RANKERS, Blend, BlendWeights, Ranker
+from recsys.training.blending import measured_weights
 from recsys.training.evaluation import evaluate
-from recsys.training.fitting import fit_ranker, select_features
-from recsys.training.rows import TrainingRows, held_out
+from recsys.training.fitting import fit_ranker, select_features, with_trees_of
+from recsys.training.rows import TrainingRows, held_out, validating
 from recsys.workspace.sealed import Summary, link
 
-# Trial models never saw the evaluation window; shipped ones are refitted with it.
-TRIAL, SHIPPED = "trial", "shipped"
+# A probe never saw the validation rows, and a trial model never saw the evaluation window.
+# Shipped models are refitted with both.
+PROBE, TRIAL, SHIPPED = "probe", "trial", "shipped"
+_RANK = "_score_rank"
 _CODE = ("recsys.ranking", "recsys.training")
 
 
 def steps() -> list[Step]:
     def ranker(name: str, description: str, dependency: str) -> Step:
-        settings = (name, "training.folds", "seed")
+        settings = (name, "training", "blend.weights", "seed")
         return Step(
             name,
             "rankers",
@@ -50,7 +55,7 @@ def steps() -> list[Step]:
             "LightGBM's features: the Mean Variance index drops weak ones, then importance picks.",
             _select,
             deps=("training_table",),
-            settings=("selection", "seed"),
+            settings=("selection", "training", "seed"),
             code=_CODE,
             preview=lambda build: sorted(
                 load_json(build.made[None].folder / "selection.json"),
@@ -74,6 +79,7 @@ def steps() -> list[Step]:
             _blend,
             RANKERS,
             ("blend",),
+            (*ASSEMBLY_CODE, "recsys.ranking"),
         ),
         Step(
             "evaluation",
@@ -116,25 +122,27 @@ def _fit(build: Build) -> None:
     def fill(folder: Path) -> Summary:
         config, name, rows = build.config, build.step.name, training_rows(build)
         names = ranker_features(build, name, rows)
-        jobs = [(TRIAL, rows.for_choices), (SHIPPED, rows)]
+        settings, choices, folds = getattr(config, name), rows.for_choices, config.training.folds
+        jobs = [(TRIAL, choices), (SHIPPED, rows)]
+        if settings.early_stopping or config.blend.weights == "measured":
+            earlier, checked = (choices.groups(choices.is_validation == v) for v in (False, True))
+            if earlier.has_both_labels and checked.has_both_labels:
+                probe = fit_ranker(
+                    earlier, names, settings, 1, config.seed, folder / PROBE, checked
+                )
+                settings = with_trees_of(probe, settings)
 
         def fit(block: slice) -> None:
             for which, own in jobs[block]:
-                fit_ranker(
-                    own,
-                    names,
-                    getattr(config, name),
-                    config.training.folds,
-                    config.seed,
-                    folder / which,
-                )
+                fit_ranker(own, names, settings, folds, config.seed, folder / which)
 
         # LightGBM is quicker on two models at once; CatBoost's logger is not safe for that.
         list(map_blocks(fit, len(jobs), 1 if name == "lightgbm" else len(jobs)))
         return {
             "training_rows": len(rows.labels),
             "features": len(names),
-            "models": config.training.folds,
+            "models": folds,
+            "trees": settings.trees,
         }
 
     build.obtain(fill, build.inputs, build.session.require("training_table").digest)
@@ -155,11 +163,36 @@ def _blend(build: Build) -> None:
             for file in ranker.files:
                 which, _, rest = file.partition("/")
                 link(ranker.folder / file, folder / which / name / rest)
+        weights = _blend_weights(build, folder / PROBE)
         for which in (TRIAL, SHIPPED):
-            save_json(folder / which / "blend.json", build.config.blend.model_dump())
-        return build.config.blend.model_dump()
+            save_json(folder / which / "blend.json", asdict(weights))
+        follows = weights.anchor.removesuffix(_RANK) if weights.anchor_weight == 1 else ""
+        note = f"The rankers did not clearly beat the retriever {follows}, so lists keep its order."
+        return asdict(weights) | {"notes": [note] if follows else []}
 
-    build.obtain(fill)
+    build.obtain(fill, build.inputs, build.session.require("candidates").digest)
+
+
+def _blend_weights(build: Build, probes: Path) -> BlendWeights:
+    config, cutoffs = build.config, list(build.parts("candidates"))
+    if config.blend.weights == "fixed":
+        return BlendWeights(config.blend.lightgbm_exponent)
+    columns = tables_of(build.parts("training_table"))[cutoffs[-1]].schema.names
+    records = load_json(build.one("budget").folder / BUDGET_FILE)
+    best = [record["retriever"] + _RANK for record in records if record["best"]]
+    plain = BlendWeights(
+        config.blend.lightgbm_exponent, *(name for name in best if name in columns)
+    )
+    if not probes.exists():
+        return replace(plain, anchor_weight=float(bool(plain.anchor)))
+    window = window_at(build, cutoffs[-2:][0])
+    users = np.flatnonzero(validating(window.user_ids, len(cutoffs), config))
+    return measured_weights(
+        window.take(users[: config.training.evaluation_users]),
+        snapshot_at(build, cutoffs[-2:][0]),
+        {name: Ranker.load(probes / name) for name in RANKERS},
+        plain,
+    )
 
 
 def _evaluate(build: Build) -> None:

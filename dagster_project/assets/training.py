@@ -11,7 +11,7 @@ from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.snapshots import MODEL_FOLDER, view_name
 from dagster_project.steps import Build, Step
 from recsys.base.files import load_json, load_table, save_json, save_table
-from recsys.base.tables import TABLE_FILE
+from recsys.base.tables import TABLE_FILE, declared
 from recsys.candidates.snapshot import Retrieval, Snapshot, models_path
 from recsys.config import Config
 from recsys.features.source import FeatureSource, snapshot_path
@@ -210,7 +210,7 @@ def _join(build: Build) -> None:
             return {
                 "rows": len(table),
                 "positives": int(np.sum(table["label"].to_numpy())),
-                "features": table.num_columns - 3,
+                "features": len(declared(table.schema)),
             }
 
         reads = snapshot_digests(build, cutoff), candidates.digest, chosen_config(build).retrievers

@@ -7,7 +7,7 @@ _SASREC = {"type": "sasrec", "max_items": 30_000, "learning_rate": 0.003, "max_e
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {
-        "history": {"max_items": 200},
+        "history": {"max_items": 400},
         "retrievers": {
             "spectral": {},
             "item_cf": {"combine": "sum", "neighbours": 200},
@@ -18,10 +18,11 @@ PRESETS: dict[str, dict[str, Any]] = {
                 "neighbours": 100,
             },
             "linear": {
-                "query": "weight",
-                "views": ["seen", "count", "time_decay", "position_decay"],
-                "regularization": 50.0,
+                "views": ["weight", "count", "position_decay"],
+                "regularization": 150.0,
                 "dropout": 0.5,
+                "item_exponent": 0.1,
+                "trend": 0.7,
                 "user_exponent": 0.3,
             },
             "popular": {},
@@ -31,6 +32,19 @@ PRESETS: dict[str, dict[str, Any]] = {
             "repeat": {},
         },
         "retrieval": {"shares": "measured"},
+        "training": {"cutoffs": 6, "users": 20_000, "target_weighting": 0.5},
+        "lightgbm": {
+            "early_stopping": 50,
+            "leaves": 24,
+            "parameters": {"feature_fraction": 0.3, "lambda_l2": 30.0},
+        },
+        "catboost": {
+            "early_stopping": 50,
+            "learning_rate": 0.08,
+            "depth": 6,
+            "parameters": {"rsm": 0.3, "l2_leaf_reg": 30.0},
+        },
+        "blend": {"weights": "measured"},
     },
     "qdu": {
         "history": {"recency": "script"},

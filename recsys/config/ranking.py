@@ -40,6 +40,10 @@ class TrainingSettings(Section):
     """Negatives drawn for each user who has a positive. Unset, `negatives_per_positive` applies."""
     negatives_per_positive: PositiveFloat = 10.0
     """Negatives drawn for each positive, uniformly from all users' candidates."""
+    max_rows: PositiveInt = 400_000
+    """About the most training rows, shared equally by the cutoffs. Beyond it, users are dropped."""
+    target_weighting: NonNegativeFloat = 0.0
+    """A user's rows weigh 1 / targets to this power. Recall itself weighs a hit at power 1."""
     folds: int = Field(1, ge=1, le=20)
     """Above 1, users are split into folds, and the models that leave out each are averaged."""
 
@@ -55,7 +59,10 @@ class LightGBMSettings(Section):
     objective: Literal["binary", "lambdarank", "rank_xendcg"] = "binary"
     """A classifier, or one of the ranking objectives."""
     trees: PositiveInt = 300
-    """Boosting rounds."""
+    """The most boosting rounds."""
+    early_stopping: PositiveInt | None = None
+    """A first model stops after this many rounds without a gain on the validation rows, and the
+    others take its number of rounds."""
     learning_rate: PositiveFloat = 0.04
     """Shrinkage of each tree."""
     leaves: int = Field(31, ge=2, le=255)
@@ -70,7 +77,10 @@ class CatBoostSettings(Section):
     objective: Literal["Logloss", "YetiRank", "QuerySoftMax", "QueryRMSE", "PairLogit"] = "Logloss"
     """A classifier, or one of CatBoostRanker's losses."""
     trees: PositiveInt = 300
-    """Boosting rounds."""
+    """The most boosting rounds."""
+    early_stopping: PositiveInt | None = None
+    """A first model stops after this many rounds without a gain on the validation rows, and the
+    others take its number of rounds."""
     learning_rate: PositiveFloat = 0.1
     """Shrinkage of each tree."""
     depth: int = Field(5, ge=1, le=10)
@@ -84,3 +94,6 @@ class CatBoostSettings(Section):
 class BlendSettings(Section):
     lightgbm_exponent: NonNegativeFloat = Field(0.5, le=1)
     """LightGBM's exponent in the geometric mean; CatBoost's is the rest of 1."""
+    weights: Literal["fixed", "measured"] = "fixed"
+    """If measured, the validation users choose that exponent, and how far to follow the best
+    retriever's own order: all the way, unless the rankers clearly beat it."""

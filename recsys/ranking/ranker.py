@@ -13,6 +13,10 @@ from recsys.ranking.trees import Forest, load_forest
 
 RANKERS = ("lightgbm", "catboost")
 _MAX_LOGIT = 60.0
+# Reciprocal ranks are offset, so that the first few places do not drown the rankers.
+_RANK_OFFSET, _UNRANKED = 10.0, 1000.0
+# An exponent too small to swap two ranks, yet large enough for float32 to keep.
+_TIE_BREAK = 1e-4
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Ranker:
     scales: list[tuple[float, float]]
     """The centre and spread that turn each forest's raw score into a logit."""
     importances: dict[str, float]
+    trees: int
 
     def scores(self, matrix: FeatureMatrix) -> np.ndarray:
         """In (0, 1] whatever the objective, as the blend's means need."""
@@ -42,6 +47,7 @@ class Ranker:
             "inputs": asdict(self.inputs),
             "scales": self.scales,
             "importances": self.importances,
+            "trees": self.trees,
         }
         save_json(folder / "ranker.json", stored)
 
@@ -51,27 +57,40 @@ class Ranker:
         forests = [
             load_forest(folder / f"fold_{fold}" / "forest") for fold in range(len(stored["scales"]))
         ]
-        return cls(
-            RankerInputs(**stored["inputs"]), forests, stored["scales"], stored["importances"]
-        )
+        return cls(RankerInputs(**stored.pop("inputs")), forests, **stored)
+
+
+@dataclass(frozen=True)
+class BlendWeights:
+    lightgbm_exponent: float
+    anchor: str = ""
+    """A retriever's rank column."""
+    anchor_weight: float = 0.0
+    """At 1, lists follow that retriever, and the rankers only order what it has no rank for."""
+
+    def apply(self, scores: dict[str, np.ndarray], matrix: FeatureMatrix) -> np.ndarray:
+        blend = blended(scores["lightgbm"], scores["catboost"], self.lightgbm_exponent)
+        if not self.anchor_weight:
+            return blend
+        ranks = np.fmin(matrix.values[matrix.names.index(self.anchor)], _UNRANKED)
+        by_rank = (_RANK_OFFSET + 1) / (_RANK_OFFSET + ranks)
+        return blend ** max(1 - self.anchor_weight, _TIE_BREAK) * by_rank**self.anchor_weight
 
 
 @dataclass(frozen=True)
 class Blend:
     rankers: dict[str, Ranker]
-    lightgbm_exponent: float
+    weights: BlendWeights
 
     def scores(self, matrix: FeatureMatrix) -> dict[str, np.ndarray]:
         """Each ranker's scores, and the `blend` of them."""
         scores = {name: ranker.scores(matrix) for name, ranker in self.rankers.items()}
-        return scores | {
-            "blend": blended(scores["lightgbm"], scores["catboost"], self.lightgbm_exponent)
-        }
+        return scores | {"blend": self.weights.apply(scores, matrix)}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         rankers = {name: Ranker.load(folder / name) for name in RANKERS}
-        return cls(rankers, load_json(folder / "blend.json")["lightgbm_exponent"])
+        return cls(rankers, BlendWeights(**load_json(folder / "blend.json")))
 
 
 def blended(first: np.ndarray, second: np.ndarray, exponent: float) -> np.ndarray:

@@ -80,6 +80,12 @@ def recent_shares(past: Past, half_life: float) -> np.ndarray:
     return counts / (counts.sum() or 1)
 
 
+def trend_ratios(past: Past) -> np.ndarray:
+    """Each item's recent events over those that its long-run share would give, both plus 2."""
+    recent = recent_events(past, 0.5)
+    return (recent + 2) / (recent_shares(past, 8.0) * recent.sum() + 2)
+
+
 def recent_events(past: Past, half_life: float, among: np.ndarray | None = None) -> np.ndarray:
     """Each item's events, all or `among` a mask, halved for every `half_life` horizons of age."""
     events = past.log.events

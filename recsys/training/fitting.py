@@ -11,7 +11,7 @@ from recsys.config import Config
 from recsys.config.loading import overlaid
 from recsys.config.ranking import LightGBMSettings
 from recsys.config.section import validated
-from recsys.ranking.boosters import BoosterSettings, fit_booster, is_classifier
+from recsys.ranking.boosters import BoosterSettings, Examples, fit_booster, is_classifier
 from recsys.ranking.inputs import RankerInputs
 from recsys.ranking.mean_variance import mean_variance
 from recsys.ranking.ranker import Ranker
@@ -60,30 +60,32 @@ def fit_ranker(
     folds: int,
     seed: int,
     folder: Path | None = None,
+    validation: TrainingRows | None = None,
 ) -> Ranker:
     """One model, or one without each fold's users. In `folder`, the boosters' own files too."""
     inputs = RankerInputs.fit(rows.matrix, rows.labels, names)
     fold_of_group = (
         folds_of(rows.group_users, folds, seed) if folds > 1 else np.full(len(rows.group_sizes), -1)
     )
-    forests, scales, importances = [], [], np.zeros(len(names))
+    forests, scales, importances, trees = [], [], np.zeros(len(names)), 0
+
+    def examples(own: TrainingRows) -> Examples:
+        return Examples(inputs.values(own.matrix), own.labels, own.group_sizes, own.group_weights)
+
     for fold in range(folds):
         own = rows.groups(fold_of_group != fold)
-        own = own if own.has_both_labels else rows
-        values, own_settings = inputs.values(own.matrix), settings_of_fold(settings, fold)
-        booster = fit_booster(
-            values,
-            own.labels,
-            own.group_sizes,
-            inputs.category_positions,
-            own_settings,
-            seed + fold,
+        fitted = examples(own if own.has_both_labels else rows)
+        own_settings, checked = (
+            settings_of_fold(settings, fold),
+            validation and examples(validation),
         )
+        booster = fit_booster(fitted, inputs.category_positions, own_settings, seed + fold, checked)
+        trees = max(trees, booster.trees)
         if is_classifier(own_settings):
             scales.append((0.0, 1.0))
         else:
             # Ranking scores have any sign and scale; standardised, they suit the logistic curve.
-            raw = booster.forest.scores(values)
+            raw = booster.forest.scores(fitted.values)
             scales.append((float(raw.mean()), float(raw.std()) or 1.0))
         forests.append(booster.forest)
         importances += booster.importances / (booster.importances.sum() or 1.0) / folds
@@ -91,10 +93,17 @@ def fit_ranker(
             suffix = "txt" if isinstance(settings, LightGBMSettings) else "cbm"
             folder.mkdir(exist_ok=True)
             booster.native.save_model(str(folder / f"fold_{fold}.{suffix}"))
-    ranker = Ranker(inputs, forests, scales, dict(zip(names, importances.tolist(), strict=True)))
+    shares = dict(zip(names, importances.tolist(), strict=True))
+    ranker = Ranker(inputs, forests, scales, shares, trees)
     if folder:
         ranker.save(folder)
     return ranker
+
+
+def with_trees_of(probe: Ranker, settings: BoosterSettings) -> BoosterSettings:
+    """A few more rounds than the probe's best, since the later models have more rows."""
+    trees = max(round(1.25 * probe.trees), settings.early_stopping or settings.trees)
+    return settings.model_copy(update={"trees": min(trees, settings.trees)})
 
 
 def settings_of_fold(settings: BoosterSettings, fold: int) -> BoosterSettings:

@@ -23,16 +23,23 @@ from recsys.training.window import Window, folds_of, seeded
 
 
 def training_table(window: Window, snapshot: Snapshot) -> pa.Table:
-    """`user_id`, `item_id`, `label` and the ranker columns. Negatives are sampled first."""
+    """`user_id`, `item_id`, `label`, the user's number of `targets`, and the ranker columns.
+
+    Negatives are sampled first.
+    """
     config, found = snapshot.config, window.candidates
     rng = seeded(config.seed, window.codebook.calendar.cutoff, stream=1)
     chosen = found.where(sample_rows(found, window.hits(found), config.training, rng))
+    # Users are in random order, so the first ones are a sample.
+    most = config.training.max_rows / config.training.cutoffs
+    chosen = chosen.where(chosen.offsets[chosen.owners] < most)
     matrix = features_in_blocks(snapshot, window.users, chosen, found)
     refuse_twins(list(matrix.features))
     return matrix.to_table(
         user_id=window.user_ids.take(chosen.owners),
         item_id=window.codebook.items.decode(chosen.items),
         label=pa.array(window.hits(chosen).astype(np.int8)),
+        targets=pa.array(window.target_lists.lengths[chosen.owners].astype(np.int32)),
     )
 
 
@@ -67,6 +74,15 @@ def held_out(user_ids: pa.Array, cutoff_count: int, config: Config) -> np.ndarra
     return folds_of(user_ids, 2, config.seed + 1) == 0
 
 
+def validating(user_ids: pa.Array, cutoff_count: int, config: Config) -> np.ndarray:
+    """Which users of the last window before the evaluation one, or of the only one, validate
+    early stopping and the blend: all, or a third if no earlier window is left to learn from."""
+    if cutoff_count > 2:
+        return np.ones(len(user_ids), bool)
+    chosen = folds_of(user_ids, 3, config.seed + 2) == 0
+    return chosen if cutoff_count == 2 else chosen & ~held_out(user_ids, 1, config)
+
+
 @dataclass(frozen=True)
 class TrainingRows:
     """The rows of several cutoffs. A group is one user at one cutoff."""
@@ -75,6 +91,8 @@ class TrainingRows:
     labels: np.ndarray
     group_sizes: np.ndarray
     group_users: pa.Array
+    group_weights: np.ndarray
+    is_validation: np.ndarray
     is_held_out: np.ndarray
     """For each group, whether it is kept from every choice, for evaluation."""
 
@@ -84,11 +102,18 @@ class TrainingRows:
         runs = [pc.run_end_encode(contiguous(table["user_id"])) for table in tables]
         latest = held_out(runs[-1].values, len(tables), config)
         users = pa.concat_arrays([run.values for run in runs])
+        is_validation = [np.zeros(len(run.values), bool) for run in runs]
+        is_validation[-2:][0][:] = validating(runs[-2:][0].values, len(tables), config)
+        sizes = np.concatenate([np.diff(run.run_ends.to_numpy(), prepend=0) for run in runs])
+        targets = np.concatenate([table["targets"].to_numpy() for table in tables])
+        weights = targets[sizes.cumsum() - 1] ** -config.training.target_weighting
         return cls(
             FeatureMatrix.from_tables(list(tables)),
             np.concatenate([table["label"].to_numpy() for table in tables]),
-            np.concatenate([np.diff(run.run_ends.to_numpy(), prepend=0) for run in runs]),
+            sizes,
             users,
+            weights * sizes.sum() / (weights @ sizes or 1),
+            np.concatenate(is_validation),
             np.append(np.zeros(len(users) - len(latest), bool), latest),
         )
 
@@ -101,6 +126,8 @@ class TrainingRows:
             self.labels[rows],
             self.group_sizes[keep],
             self.group_users.filter(keep),
+            self.group_weights[keep],
+            self.is_validation[keep],
             self.is_held_out[keep],
         )
 

@@ -12,6 +12,7 @@ SCHEMA = pa.schema(
         ("user_id", pa.int64()),
         ("item_id", pa.int64()),
         ("label", pa.int8()),
+        ("targets", pa.int32()),
         Feature("share", "", high=1).field(pa.float32()),
     ]
 )
@@ -20,7 +21,7 @@ LISTS = {"user_id": ["b", "b", "a"], "item_id": [1, 2, 1], "rank": [1, 2, 1], "s
 
 def training(labels, shares):
     rows = range(len(labels))
-    return pa.table([list(rows), list(rows), labels, shares], SCHEMA)
+    return pa.table([list(rows), list(rows), labels, [1] * len(labels), shares], SCHEMA)
 
 
 def test_training_rows_may_miss_values_and_a_cutoff():

@@ -22,6 +22,7 @@ from recsys.history.queries import Queries
 from recsys.retrievers.contract import Retriever
 from recsys.retrievers.linear.lists import Slots, best_eligible, spread_scores
 from recsys.retrievers.linear.settings import LinearSettings
+from recsys.retrievers.popular import trend_ratios
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class LinearModel(Retriever):
     settings: LinearSettings
     slots: np.ndarray
     """For each item code, its slot or ABSENT."""
-    contact_weights: np.ndarray
-    """For each slot, the factor of `contact_weighting`."""
+    factors: np.ndarray
+    """For each slot, what scales it in the query, and what scales its score."""
     arrays: dict[str, np.ndarray]
     """W, in the subclass's own form."""
     events_covered: float
@@ -62,14 +63,17 @@ class LinearModel(Retriever):
         matrix.sort_indices()
         slots = np.full(len(past.items), ABSENT, np.int32)
         slots[items] = np.arange(len(items))
-        weights = np.ones(len(items), np.float32)
+        factors = np.ones((2, len(items)), np.float32)
         if settings.contact_weighting != "none":
             users = count_users(past, slots, len(items))
-            weights[:] = np.log1p(smoothed_ratio(*users, past.config.history))
+            side = int(settings.contact_weighting == "output")
+            factors[side] = np.log1p(smoothed_ratio(*users, past.config.history))
+        if settings.trend:
+            factors[1] *= trend_ratios(past)[items] ** settings.trend
         events = past.log.events.items
         covered = np.count_nonzero(slots[events] != ABSENT) / max(len(events), 1)
         arrays = cls.learn(matrix, settings, past.config.seed) if len(items) else {}
-        return cls(settings, slots, weights, arrays, float(covered))
+        return cls(settings, slots, factors, arrays, float(covered))
 
     @cached_property
     def items(self) -> np.ndarray:
@@ -90,8 +94,8 @@ class LinearModel(Retriever):
         for start in range(0, len(queries), step):
             users = slice(start, start + step + 1)
             scores = self.multiply(history.offsets[users], history.slots, values[0])
-            if self.settings.contact_weighting == "output":
-                scores *= self.contact_weights
+            if self.settings.trend or self.settings.contact_weighting == "output":
+                scores *= self.factors[1]
             best = best_eligible(
                 scores,
                 (history.offsets[users], values[0]),
@@ -108,8 +112,7 @@ class LinearModel(Retriever):
         if len(history.slots):
             wanted = Slots.of(candidates.offsets, candidates.items, self.slots)
             scores = self.multiply_at(history, values, wanted)
-            if self.settings.contact_weighting == "output":
-                scores[0] *= self.contact_weights.take(wanted.slots)
+            scores[0] *= self.factors[1].take(wanted.slots)
             spread_scores(scores, history.offsets, values, wanted.offsets, wanted.positions, table)
         return table
 
@@ -123,11 +126,11 @@ class LinearModel(Retriever):
         if settings.contact_boost:
             values[0] *= 1 + settings.contact_boost * views["contact"].take(history.positions)
         if settings.contact_weighting == "input":
-            values[0] *= self.contact_weights.take(history.slots)
+            values[0] *= self.factors[0].take(history.slots)
         return history, values
 
     def save(self, folder: Path) -> None:
-        save_arrays(folder, slots=self.slots, contact_weights=self.contact_weights, **self.arrays)
+        save_arrays(folder, slots=self.slots, factors=self.factors, **self.arrays)
         facts = {"arrays": list(self.arrays), "events_covered": self.events_covered}
         save_json(folder / "model.json", facts)
 
@@ -137,7 +140,7 @@ class LinearModel(Retriever):
         return cls(
             settings,
             load_array(folder, "slots"),
-            load_array(folder, "contact_weights"),
+            load_array(folder, "factors"),
             {name: load_array(folder, name) for name in facts["arrays"]},
             facts["events_covered"],
         )

@@ -21,6 +21,8 @@ class LinearSettings(RetrieverSettings):
     """A contacted item counts 1 + contact_boost times in the query."""
     contact_weighting: Literal["none", "input", "output"] = "none"
     """Whether log(1 + smoothed contact ratio) scales the query's items, or their scores."""
+    trend: NonNegativeFloat = 0.0
+    """The score is scaled by the item's recent events over its usual ones, to this power."""
     views: tuple[View, ...] = ()
     """Further history views to score, each giving the rankers a column of its name."""
 
