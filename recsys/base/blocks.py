@@ -1,14 +1,16 @@
 """Run a pure function over consecutive blocks of users or items."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Result = TypeVar("Result")
 
@@ -32,6 +34,12 @@ def use_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
+@lru_cache(1)
+def _blas(modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, and only an import can add one."""
+    return ThreadpoolController().select(user_api="blas")
+
+
 def map_blocks(function: Callable[[slice], Result], total: int, size: int) -> Iterator[Result]:
     """Yield `function(block)` in order for the slices of `size` that cover `range(total)`.
 
@@ -45,7 +53,10 @@ def map_blocks(function: Callable[[slice], Result], total: int, size: int) -> It
         return
     # Threads that the blocks leave over are shared out for their own use.
     each = thread_count() // threads
-    with ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(each,)) as pool:
+    with (
+        _blas(len(sys.modules)).limit(limits=each),
+        ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(each,)) as pool,
+    ):
         waiting: deque[Future[Result]] = deque()
         for block in blocks:
             waiting.append(pool.submit(function, block))
