@@ -139,7 +139,12 @@ def queries(folder: Path) -> list[dict]:
     rows = []
     for change in changes:
         settings = model.settings.model_copy(update={"contact_weighting": "none"} | change)
-        lists = top_lists(replace(model, settings=settings), past, histories, task["k"])
+        factors = np.ones_like(model.factors)
+        if settings.contact_weighting != "none":
+            factors[int(settings.contact_weighting == "output")] = model.factors[0]
+        lists = top_lists(
+            replace(model, settings=settings, factors=factors), past, histories, task["k"]
+        )
         recalls = user_recalls(lists, past, targets)
         shown = settings.model_dump(include={"query", "contact_boost", "contact_weighting"})
         rows.append(shown | {"recall": recalls.mean(), "error": pd.Series(recalls).sem()})

@@ -13,4 +13,4 @@ _options = json.loads(os.environ.get(UI_VARIABLE, "{}"))
 _workspace = Path(_options.get("workspace", "workspace")).absolute()
 _config = load_config(_options.get("config", "recsys.toml"), _options.get("flags", {}), _workspace)
 
-defs = build_definitions(Project(_config, _workspace))
+defs = build_definitions(Project(_config, _workspace, reports_url=_options.get("reports")))

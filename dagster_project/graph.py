@@ -1,7 +1,7 @@
 """Steps as Dagster assets, each with a blocking check. This graph alone orders the steps."""
 
-import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -12,6 +12,7 @@ from dagster_project.project import Project, Report
 from dagster_project.steps import Build, Session, Step
 from recsys.base.blocks import use_threads
 from recsys.base.errors import RecsysError
+from recsys.base.usage import Usage
 
 JOB = "make_release"
 _SESSION = "recsys_session"
@@ -30,7 +31,7 @@ def build_definitions(project: Project, report: Report | None = None) -> dg.Defi
         with project.locked(waiting):
             yield Session(project, steps, report or Report())
 
-    assets = [_asset(step) for step in steps.values()]
+    assets = [_asset(step, project) for step in steps.values()]
     job = dg.define_asset_job(
         JOB,
         assets,
@@ -48,7 +49,7 @@ def build_definitions(project: Project, report: Report | None = None) -> dg.Defi
     )
 
 
-def _asset(step: Step) -> dg.AssetsDefinition:
+def _asset(step: Step, project: Project) -> dg.AssetsDefinition:
     suite = dg.AssetCheckSpec(
         "expectations", asset=step.name, blocking=True, description="Its Great Expectations suite."
     )
@@ -58,6 +59,9 @@ def _asset(step: Step) -> dg.AssetsDefinition:
         group_name=step.group,
         description=step.description,
         deps=list(step.deps),
+        metadata={"open": dg.MetadataValue.url(project.reports_url)}
+        if step.name == "report" and project.reports_url
+        else None,
         kinds=set(step.kinds),
         dagster_type=dg.Nothing,
         check_specs=[suite],
@@ -81,24 +85,26 @@ def _asset(step: Step) -> dg.AssetsDefinition:
 def _materialize(
     step: Step, session: Session, context: dg.AssetExecutionContext
 ) -> dg.MaterializeResult[Any]:
-    artifacts, report, started = session.project.artifacts, session.report, time.perf_counter()
+    artifacts, report = session.project.artifacts, session.report
     report.started(step.name)
     notes_before = len(report.notes)
     build, earlier = Build(step, session), artifacts.record(step.name)
     # Until the new record is written, nothing may take the old one for this asset's state.
     artifacts.forget(step.name)
     session.passed.pop(step.name, None)
-    step.build(build)
-    report.records[step.name] = record = build.checked(earlier)
+    with Usage() as usage:
+        step.build(build)
+        record = replace(build.checked(earlier), seconds=usage.seconds, peak_gb=usage.peak_gb)
+    report.records[step.name] = record
     artifacts.remember(step.name, record)
     if step.once_passed and not record.failures:
         step.once_passed(build)
     for note in report.notes[notes_before:]:
         context.log.warning(note)
-    report.seconds[step.name] = time.perf_counter() - started
+    report.seconds[step.name] = usage.seconds
     report.finished(step.name, "failed its checks" if record.failures else _remark(build))
     return dg.MaterializeResult(
-        metadata=asset_metadata(build, report.notes[notes_before:]),
+        metadata=asset_metadata(build, report.notes[notes_before:]) | build.links,
         check_results=[check_result(record)],
         data_version=dg.DataVersion(record.digest),
     )

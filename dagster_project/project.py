@@ -39,6 +39,8 @@ class Report:
     errors: list[BaseException] = field(default_factory=list)
     release: Path | None = None
     outcome: str = ""
+    page: Path | None = None
+    """The release's HTML report."""
 
     def waiting(self) -> None:
         """Another run holds the workspace."""
@@ -66,6 +68,8 @@ class Project:
     """By default, publish unless a rollback holds."""
     gates_only: bool = False
     """Build only what `recsys check` needs, at the live cutoff."""
+    reports_url: str | None = None
+    """Where `recsys ui` serves the reports, since a browser follows no link from it to a file."""
 
     @cached_property
     def artifacts(self) -> Artifacts:

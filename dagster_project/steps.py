@@ -88,6 +88,7 @@ class Build:
         self.recipe = step.recipe(self.project.config)
         self.inputs = {name: session.require(name).digest for name in step.deps}
         self.made: dict[int | None, Sealed] = {}
+        self.links: dict[str, Any] = {}
         self.reused: set[int | None] = set()
 
     @cached_property

@@ -7,23 +7,25 @@ from typing import Any
 import numpy as np
 
 from dagster_project.assets.inputs import dataset_of, planned
+from dagster_project.assets.snapshots import past_at
 from dagster_project.assets.training import (
     ASSEMBLY_CODE,
-    BUDGET_FILE,
     snapshot_at,
     snapshot_digests,
     tables_of,
     window_at,
 )
-from dagster_project.steps import Build, Step
+from dagster_project.steps import Build, Step, scalars
 from recsys.base.blocks import map_blocks
 from recsys.base.files import load_json, save_json
-from recsys.log.cutoffs import spell_time
+from recsys.log.cutoffs import spell_time, window_end
 from recsys.ranking.ranker import RANKERS, Blend, BlendWeights, Ranker
 from recsys.training.blending import measured_weights
 from recsys.training.evaluation import evaluate
+from recsys.training.exploration import explore
 from recsys.training.fitting import fit_ranker, select_features, with_trees_of
 from recsys.training.rows import TrainingRows, held_out, validating
+from recsys.workspace.release import BUDGET_FILE
 from recsys.workspace.sealed import Summary, link
 
 # A probe never saw the validation rows, and a trial model never saw the evaluation window.
@@ -203,17 +205,19 @@ def _evaluate(build: Build) -> None:
         config, window = build.config, window_at(build, cutoff)
         users = np.flatnonzero(held_out(window.user_ids, len(windows), config))
         blend = Blend.load(build.one("blend").folder / TRIAL)
-        listings = dataset_of(build.one("event_log")).items
+        dataset = dataset_of(build.one("event_log"))
         metrics = evaluate(
             window.take(users[: config.training.evaluation_users]),
             snapshot_at(build, cutoff),
             blend,
-            listings,
+            dataset.items,
         )
         metrics["cutoff"] = spell_time(cutoff, config.data.timezone)
+        future = dataset.events.between(cutoff, window_end(cutoff, config))
+        metrics["exploration"] = explore(past_at(build, cutoff), future)
         save_json(folder / "metrics.json", metrics)
-        stages = metrics.pop("stages")
-        return metrics | {
+        stages = metrics["stages"]
+        return scalars(metrics) | {
             f"{stage.replace(' ', '_')}_recall": own["recall"] for stage, own in stages.items()
         }
 

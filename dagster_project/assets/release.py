@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import dagster as dg
 import pyarrow as pa
 
 import data_checks
@@ -15,7 +16,6 @@ from dagster_project.assets.snapshots import past_at
 from dagster_project.assets.training import (
     ASSEMBLY_CODE,
     ASSEMBLY_SETTINGS,
-    BUDGET_FILE,
     chosen_config,
     snapshot_at,
     staged,
@@ -35,7 +35,9 @@ from recsys.serving.loaded import LoadedRelease
 from recsys.serving.parity import verify_parity
 from recsys.workspace.fingerprints import fingerprint
 from recsys.workspace.release import (
+    BUDGET_FILE,
     LISTS_FILE,
+    STEPS_FILE,
     UNAVAILABLE_FILE,
     Release,
     feature_services,
@@ -71,6 +73,15 @@ def steps() -> list[Step]:
             code=("recsys.workspace", "feature_repo"),
             suite=_check_release,
             once_passed=_publish,
+        ),
+        Step(
+            "report",
+            "output",
+            "One HTML page on the release: its recall, where that is lost, and what it cost.",
+            _render,
+            deps=("release",),
+            code=("recsys.report",),
+            kinds=frozenset({"matplotlib"}),
         ),
     ]
 
@@ -142,6 +153,11 @@ def _assemble(build: Build) -> None:
             build.one("budget").folder / BUDGET_FILE,
         ):
             shutil.copy2(path, folder)
+        costs = {
+            asset: {"seconds": own.seconds, "peak_gb": own.peak_gb}
+            for asset, own in build.session.passed.items()
+        }
+        save_json(folder / STEPS_FILE, costs)
         save_json(folder / "config.json", config.model_dump(mode="json"))
         save_json(
             folder / "checks.json",
@@ -199,3 +215,19 @@ def _publish(build: Build) -> None:
     finally:
         releases.prune(settings.keep, folder.name, feature_repo.drop_online)
         project.artifacts.prune(list(build.session.steps), settings.keep_snapshots)
+
+
+def _render(build: Build) -> None:
+    project, release = build.project, Release.open(build.one("release").folder)
+
+    def fill(folder: Path) -> Summary:
+        from recsys.report.page import write_report
+
+        write_report(release, folder / "report.html")
+        return {"release": release.id}
+
+    page = build.session.report.page = Releases(project.workspace).report_path(release.id)
+    page.parent.mkdir(exist_ok=True)
+    shutil.copyfile(build.obtain(fill).folder / "report.html", page)
+    url = project.reports_url + page.name if project.reports_url else page.as_uri()
+    build.links["report"] = dg.MetadataValue.url(url)

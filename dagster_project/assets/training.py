@@ -21,9 +21,9 @@ from recsys.log.cutoffs import window_end
 from recsys.training.budget import Places, measured_shares, with_shares
 from recsys.training.rows import held_out, training_table
 from recsys.training.window import Window
+from recsys.workspace.release import BUDGET_FILE
 from recsys.workspace.sealed import Summary, link
 
-BUDGET_FILE = "budget.json"
 _BUDGET_USERS = 10_000
 # What the one assembly reads and runs, beside the snapshots.
 ASSEMBLY_SETTINGS = ("task", "history", "retrievers", "retrieval", "features", "seed")

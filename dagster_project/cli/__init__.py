@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dagster_project.cli import check, demo, init, releases, run, serve, tune, ui
+from dagster_project.cli import check, demo, explain, init, releases, report, run, serve, tune, ui
 from recsys.base.errors import RecsysError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for verb in (
     check.check,
     ui.ui,
     serve.serve,
+    explain.explain,
+    report.report,
     releases.releases,
     releases.publish,
     releases.rollback,

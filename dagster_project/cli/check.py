@@ -27,7 +27,8 @@ def check(
     settings = read_config(config, workspace, preset, cutoff)
 
     from dagster_project import runs
-    from dagster_project.cli.display import console, progress, say
+    from dagster_project.cli.display import progress
+    from dagster_project.cli.terminal import console, say
     from data_checks import CheckResult, print_results, write_data_docs, write_junit
 
     failure = None

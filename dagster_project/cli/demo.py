@@ -26,7 +26,8 @@ def demo(
     import pyarrow.parquet as pq
 
     from dagster_project import runs
-    from dagster_project.cli.display import gated_progress, say, show_release, show_table
+    from dagster_project.cli.display import gated_progress, show_release
+    from dagster_project.cli.terminal import say, show_table
     from recsys.demo import marketplace, write_demo
     from recsys.workspace.release import LISTS_FILE
 
@@ -66,10 +67,11 @@ def demo(
         ]
     )
     show_release(report.release)
-    say(report.outcome)
+    say(report.outcome, f"Report: {report.page}")
     commands = {
         command("ui", workspace): "the asset graph, in Dagster",
         command("serve", workspace): "lists over HTTP, with docs at /docs",
+        command("explain 1", workspace): "why user 1 gets those items",
         command("check", workspace): "the data gates, as CI runs them",
         command("demo --preset qdu", workspace): "QDU's system; or amazme",
         "recsys init EVENTS": "start on your own log",

@@ -1,21 +1,15 @@
-"""Progress and summaries in the terminal. Users' text is never read as markup."""
+"""A run's progress and its summary."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from rich import box
-from rich.console import Console
 from rich.status import Status
-from rich.table import Table
 
+from dagster_project.cli.terminal import console, say, show_table
 from dagster_project.project import Report
 from data_checks import CheckResult, print_results
-from data_checks.results import printable
 from recsys.workspace.release import Release
-
-console = Console(markup=False, highlight=False, emoji=False)
 
 
 class Progress(Report):
@@ -57,22 +51,6 @@ def gated_progress() -> Iterator[Progress]:
                 CheckResult(**check) for check in report.checks if check["status"] != "passed"
             ]:
                 print_results(unusual, console)
-
-
-def say(*lines: str) -> None:
-    for line in lines:
-        console.print(printable(line), soft_wrap=True)
-
-
-def show_table(rows: list[dict[str, Any]], title: str | None = None) -> None:
-    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left")
-    for name in rows[0]:
-        table.add_column(name, overflow="fold")
-    for row in rows:
-        table.add_row(
-            *(f"{v:.4f}" if isinstance(v, float) else printable(str(v)) for v in row.values())
-        )
-    console.print(table)
 
 
 def show_release(folder: Path) -> None:

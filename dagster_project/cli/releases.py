@@ -10,7 +10,7 @@ from dagster_project.cli.options import WORKSPACE, Workspace
 
 def releases(workspace: Workspace = WORKSPACE) -> None:
     """List the releases, newest first."""
-    from dagster_project.cli.display import say, show_table
+    from dagster_project.cli.terminal import say, show_table
     from recsys.log.calendar import SECOND, to_datetime
     from recsys.workspace.releases import Releases
 

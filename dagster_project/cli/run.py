@@ -44,7 +44,8 @@ def run(
 
     import pyarrow.parquet as pq
 
-    from dagster_project.cli.display import gated_progress, say, show_release
+    from dagster_project.cli.display import gated_progress, show_release
+    from dagster_project.cli.terminal import say
     from recsys.ingest import input_files, read_user_ids, write_submission
     from recsys.lists.output import export_lists, refuse_bad_output
     from recsys.workspace.release import LISTS_FILE
@@ -72,3 +73,4 @@ def run(
         write_submission(pq.read_table(lists), settings.data.layout, submission)
     say("", report.outcome)
     say(f"Lists: {', '.join(str(path) for path in (output or lists, submission) if path)}")
+    say(f"Report: {report.page}")

@@ -33,7 +33,8 @@ def tune(
     settings = read_config(config, workspace, preset, cutoff)
 
     from dagster_project import tuning
-    from dagster_project.cli.display import gated_progress, say, show_table
+    from dagster_project.cli.display import gated_progress
+    from dagster_project.cli.terminal import say, show_table
     from recsys.config.loading import tuned_path
 
     with gated_progress() as report:

@@ -2,7 +2,16 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import typer
 
 from dagster_project.cli import options
 from dagster_project.cli.options import WORKSPACE, ConfigFile, Cutoff, Host, Port, Preset, Workspace
@@ -29,6 +38,7 @@ def ui(
         "workspace": str(project.workspace),
         "config": str(options.config_path(config, workspace).absolute()),
         "flags": options.flags(preset, cutoff),
+        "reports": _serve_reports(project.workspace / "reports", host, port),
     }
     environment = os.environ | {
         options.UI_VARIABLE: json.dumps(given),
@@ -51,4 +61,26 @@ def ui(
         "warning",
     ]
     dagster += ["--module-name", "dagster_project.definitions", "--code-server-log-level", "error"]
-    os.execve(sys.executable, [sys.executable, *dagster], environment)
+    # Dagster is in a session of its own, so that it gets each Ctrl-C once, from here.
+    command = [sys.executable, *dagster]
+    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(stop, lambda *_: process.send_signal(signal.SIGINT))
+    raise typer.Exit(process.returncode != 0)
+
+
+class _Reports(SimpleHTTPRequestHandler):
+    def log_message(self, *_: Any) -> None:
+        """Keeps the terminal for Dagster."""
+
+
+def _serve_reports(folder: Path, host: str, port: int) -> str:
+    """On the next port if it is free, so that the links of earlier runs keep working."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handler = partial(_Reports, directory=str(folder))
+    try:
+        server = ThreadingHTTPServer((host, port + 1), handler)
+    except (OSError, OverflowError):
+        server = ThreadingHTTPServer((host, 0), handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://{host}:{server.server_port}/"

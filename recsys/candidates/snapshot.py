@@ -88,6 +88,12 @@ class Retrieval:
         proposals = [self.retrievers[spec.name].propose(queries, budget) for spec in sharing]
         return merge(proposals, [spec.settings.share for spec in sharing], budget)
 
+    def beyond_caps(self, items: np.ndarray) -> np.ndarray:
+        """Whether some proposing models hold part of the catalogue, and none holds the item."""
+        models = (self.retrievers[spec.name] for spec in self.specs if spec.settings.share)
+        held = [own for model in models if (own := model.models(items)) is not None]
+        return ~np.stack(held).any(0) if held else np.zeros(len(items), bool)
+
 
 class Snapshot(Retrieval):
     def __init__(self, repo: Path, cutoff: int, config: Config, fetch: Fetch) -> None:

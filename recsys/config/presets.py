@@ -28,6 +28,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "popular": {},
             "trending": {"type": "popular", "half_life": 1 / 24},
             "category_rule": {"half_life": 0.5},
+            "line_rule": {},
             "newest": {},
             "repeat": {},
         },

@@ -13,7 +13,7 @@ from recsys.features.label_counts import LABELS_SUFFIX, LabelCounts
 from recsys.log.catalogue import GROUPS
 from recsys.log.events import Coded
 
-ATTRIBUTE = "attribute"
+ATTRIBUTE, LINE = "attribute", "line"
 
 Fetch = Callable[[str, pa.Array], pa.Table]
 
@@ -31,9 +31,8 @@ class ItemSide:
                 group, fetch(f"{group}_features", coded.vocabulary.ids)
             )
         own = [f for f in declared(table.schema) if f.name.startswith(f"{ATTRIBUTE}_")]
-        self.attribute_labels = {
-            f.name: Coded.of(table[f.name]) for f in own if f.role == "category"
-        }
+        labels = [LINE, *(feature.name for feature in own if feature.role == "category")]
+        self.attribute_labels = {name: Coded.of(table[name]) for name in labels if name in names}
         self.attribute_numbers = [f.name for f in own if f.role == "number"]
         self._labels = self.groups | self.attribute_labels
         self._event_shares: dict[str, np.ndarray] = {}

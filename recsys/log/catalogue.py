@@ -57,6 +57,23 @@ def aligned_items(listings: pa.Table | None, items: Vocabulary) -> pa.Table:
     return pa.table(columns)
 
 
+def line_codes(catalogue: pa.Table) -> np.ndarray:
+    """Each item's product line: the items that share its category, shop, brand and every other
+    word in the catalogue. ABSENT where it has none of them."""
+    lines = np.zeros(len(catalogue), np.int64)
+    is_labelled = np.zeros(len(catalogue), bool)
+    for field in catalogue.schema:
+        is_group = field.name.removesuffix("_id") in GROUPS
+        if is_group or (pa.types.is_large_string(field.type) and not field.name.endswith("_id")):
+            labels = Coded.of(catalogue[field.name])
+            # A title or a description would give every item a line of its own.
+            if is_group or len(labels.vocabulary) <= len(catalogue) / 10:
+                keys = lines * (len(labels.vocabulary) + 1) + labels.codes + 1
+                lines = np.unique(keys, return_inverse=True)[1]
+                is_labelled |= labels.codes >= 0
+    return np.where(is_labelled, lines, ABSENT).astype(np.int32)
+
+
 def count_labels(
     owners: np.ndarray, labels: np.ndarray, label_count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

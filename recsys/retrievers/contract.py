@@ -69,6 +69,10 @@ class Retriever(ABC):
         """A few figures on the fit, shown in Dagster and in the run's summary."""
         return {}
 
+    def models(self, items: np.ndarray) -> np.ndarray | None:
+        """If the model holds only part of the catalogue, whether it holds each of these."""
+        return None
+
     def neighbours(self, items: Vocabulary) -> pa.Table | None:
         """The item-to-item index, if the model is one, as an entity table for Feast."""
         return None

@@ -21,6 +21,7 @@ BUILT_IN = {
     "sasrec": "recsys.retrievers.sequence:SasRec",
     "category_rule": "recsys.retrievers.rules:CategoryRule",
     "shop_rule": "recsys.retrievers.rules:ShopRule",
+    "line_rule": "recsys.retrievers.rules:LineRule",
     "qualification": "recsys.retrievers.rules:Qualification",
     "word2vec": "recsys.retrievers.word2vec:Word2Vec",
     "minhash": "recsys.retrievers.minhash:MinHash",

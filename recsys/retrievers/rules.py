@@ -16,7 +16,7 @@ from recsys.base.top import best_first, top_positions
 from recsys.history.past import Past
 from recsys.history.queries import Queries
 from recsys.history.views import distinct_items, in_window
-from recsys.log.catalogue import aligned
+from recsys.log.catalogue import aligned, line_codes
 from recsys.log.events import Coded
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 from recsys.retrievers.popular import recent_shares
@@ -128,6 +128,16 @@ class CategoryRule(GroupRule):
 
 class ShopRule(GroupRule):
     column = "shop_id"
+
+
+class LineRule(GroupRule):
+    """What is popular among the items that share every label with one of the user's own."""
+
+    column = "category_id, shop_id or brand_id"
+
+    @classmethod
+    def fit(cls, past: Past, settings: GroupRuleSettings) -> Self:
+        return cls(Groups.of(past, line_codes(past.catalogue), settings.half_life))
 
 
 class QualificationSettings(RetrieverSettings):

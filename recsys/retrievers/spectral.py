@@ -134,6 +134,9 @@ class Spectral(Retriever):
     def load(cls, folder: Path, settings: SpectralSettings) -> Self:
         return cls(*(load_array(folder, name) for name in cls.__dataclass_fields__))
 
+    def models(self, items: np.ndarray) -> np.ndarray:
+        return self.slots[items] != ABSENT
+
     def summary(self) -> dict[str, int | float | str]:
         return {"modelled_items": len(self.items), "width": self.vectors.shape[1]}
 

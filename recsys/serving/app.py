@@ -27,6 +27,7 @@ from recsys.config.task import MAX_K
 from recsys.serving.messages import (
     MAX_BODY_BYTES,
     AvailabilityRequest,
+    ExplainRequest,
     ListResponse,
     RecommendRequest,
     RequestError,
@@ -86,6 +87,17 @@ def create_app(service: Service) -> FastAPI:
         return respond(
             "/similar", lambda: service.answer(parsed(SimilarRequest, {"item_id": item_id, "k": k}))
         )
+
+    @app.get("/explain", responses=_ERRORS)
+    async def explain(user_id: str, item_id: str | None = None) -> Response:
+        """Why an item is in the user's list, or which stage lost it."""
+        return respond("/explain", lambda: service.explain(user_id, item_id))
+
+    @app.post("/explain", responses=_ERRORS, openapi_extra=_body(ExplainRequest))
+    async def explain_request(request: Request) -> Response:
+        """The same for any request that /recommend takes."""
+        body = await _read(request)
+        return respond("/explain", lambda: service.explain(**dict(_message(ExplainRequest, body))))
 
     @app.put("/availability", responses=_ERRORS, openapi_extra=_body(AvailabilityRequest))
     async def availability(request: Request) -> Response:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,14 @@ from recsys.features.source import FeatureSource, snapshot_path
 from recsys.lists.eligibility import Eligibility
 from recsys.lists.recommender import Recommender
 from recsys.ranking.ranker import Blend
-from recsys.serving.messages import Event, RecommendRequest, RequestError, SimilarRequest
+from recsys.serving.explanation import Explainer
+from recsys.serving.messages import (
+    Event,
+    ExplainRequest,
+    RecommendRequest,
+    RequestError,
+    SimilarRequest,
+)
 from recsys.workspace.release import Release
 
 _NEIGHBOURS = "item_neighbours"
@@ -42,6 +50,26 @@ class LoadedRelease:
         self._warm_up()
 
     def recommend(self, request: RecommendRequest, available: np.ndarray) -> ItemLists:
+        return self.recommender.recommend(
+            self._user(request), self._eligibility(request, available)
+        )
+
+    def explain(self, request: ExplainRequest, available: np.ndarray) -> dict[str, Any]:
+        user = self._user(request)
+        explainer = Explainer(self.recommender, user, self._eligibility(request, available))
+        ids = self.items.decode(explainer.listed.items[:3]).to_pylist()
+        ids = ids if request.item_id is None else [request.item_id]
+        items = [
+            {"item_id": own if code < 0 else self.items.ids[code].as_py()} | explainer.explain(code)
+            for own, code in zip(ids, _codes(self.items, ids).tolist(), strict=True)
+        ]
+        return {
+            "release": self.release.id,
+            "history_events": len(user.histories.items),
+            "items": items,
+        }
+
+    def _user(self, request: RecommendRequest) -> Users:
         views = (
             self._guest
             if request.user_id is None
@@ -55,7 +83,7 @@ class LoadedRelease:
                     *self._coded(request.events), self.release.cutoff
                 ),
             )
-        return self.recommender.recommend(users, self._eligibility(request, available))
+        return users
 
     def similar(self, request: SimilarRequest, available: np.ndarray) -> ItemLists:
         """The item's available neighbours, best first; an item that nobody shares has none."""

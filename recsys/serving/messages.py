@@ -62,6 +62,11 @@ class RecommendRequest(_Request):
     max_per_shop: Count | None = None
 
 
+class ExplainRequest(RecommendRequest):
+    item_id: Id | None = None
+    """The item to explain, listed or not: by default, the list's first three."""
+
+
 class SimilarRequest(_Request):
     item_id: Id
     k: Count | None = None

@@ -22,6 +22,7 @@ from recsys.log.calendar import SECOND, to_datetime
 from recsys.serving.loaded import LoadedRelease
 from recsys.serving.messages import (
     AvailabilityRequest,
+    ExplainRequest,
     RecommendRequest,
     RequestError,
     SimilarRequest,
@@ -73,6 +74,14 @@ class Service:
 
     def similar(self, item_id: int | str, k: int | None = None) -> dict[str, Any]:
         return self.answer(parsed(SimilarRequest, {"item_id": item_id, "k": k}))
+
+    def explain(
+        self, user_id: int | str | None, item_id: int | str | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """Takes the fields of `POST /explain`, and gives its answer."""
+        request = parsed(ExplainRequest, {"user_id": user_id, "item_id": item_id, **options})
+        state = self._current()
+        return state.loaded.explain(request, state.available)
 
     def answer(self, request: RecommendRequest | SimilarRequest) -> dict[str, Any]:
         state = self._current()

@@ -10,11 +10,14 @@ from recsys.base.blocks import map_blocks
 from recsys.base.ids import Vocabulary
 from recsys.base.ragged import ItemLists, find_in_lists
 from recsys.base.tables import list_parts
+from recsys.base.top import best_first
 from recsys.candidates.snapshot import USERS_PER_BLOCK, Snapshot
 from recsys.history.views import distinct_items
 from recsys.lists.eligibility import Eligibility
 from recsys.log.catalogue import aligned_items
 from recsys.ranking.ranker import Blend
+from recsys.training import breakdown
+from recsys.training.breakdown import mean_and_error
 from recsys.training.window import Window
 
 # QDU's estimate of the weight that the qualification round gave to novel recall.
@@ -25,12 +28,15 @@ def evaluate(
     window: Window, snapshot: Snapshot, blend: Blend, listings: pa.Table | None
 ) -> dict[str, Any]:
     """Metrics by stage. `listings` gives the categories of targets, new items included."""
-    k, stages = snapshot.config.task.k, stage_lists(window, snapshot, blend)
+    k, (stages, proposals, unfiltered) = (
+        snapshot.config.task.k,
+        stage_lists(window, snapshot, blend),
+    )
     novel = novel_targets(window, snapshot, listings)
     recalls = {stage: window.recalls(lists) for stage, lists in stages.items()}
     metrics = {}
     for stage, lists in stages.items():
-        row = {"recall": _mean(recalls[stage]), "recall_se": _standard_error(recalls[stage])}
+        row = dict(zip(("recall", "recall_se"), mean_and_error(recalls[stage]), strict=True))
         if novel is not None:
             hits = np.bincount(
                 lists.owners, lists.within(novel.where(novel.items >= 0)), len(window)
@@ -40,42 +46,65 @@ def evaluate(
         row["ndcg"] = _mean(ndcgs(lists, window.hits(lists), window.target_lists.lengths, k))
         row["coverage"] = len(np.unique(lists.items)) / len(window.codebook.items)
         metrics[stage] = row
-    lift = recalls["blend"] - recalls["popularity"]
+    lift, lift_error = mean_and_error(recalls["blend"] - recalls["popularity"])
+    found = {stage: breakdown.found_targets(window, lists) for stage, lists in stages.items()}
+    singles = [stage for stage in stages if stage.startswith("retriever ")] or ["retrieval"]
     return {
         "k": k,
         "users": len(window),
         "candidates_recall": _mean(window.recalls(window.candidates)),
         "candidates_per_user": _mean(window.candidates.lengths),
-        "lift_over_popularity": _mean(lift),
-        "lift_se": _standard_error(lift),
+        "lift_over_popularity": lift,
+        "lift_se": lift_error,
+        "best_retriever": max(singles, key=lambda stage: recalls[stage].sum()),
         "stages": metrics,
+        "retrievers": breakdown.unique_recalls(window, proposals),
+        "by_history": breakdown.by_history(window, found),
+        "by_popularity": breakdown.by_popularity(window, snapshot, found),
+        "losses": breakdown.losses(
+            window, snapshot, found["blend"], breakdown.found_targets(window, unfiltered)
+        ),
+        "concentration": {stage: breakdown.concentration(own) for stage, own in stages.items()},
     }
 
 
-def stage_lists(window: Window, snapshot: Snapshot, blend: Blend) -> dict[str, ItemLists]:
-    """The lists of popularity, retrieval alone, each ranker and the blend, under the same rules."""
-    eligibility, all_users = Eligibility.of(snapshot.config.task), window.users
-    proposing = [spec.name for spec in snapshot.specs if spec.settings.share]
+def stage_lists(
+    window: Window, snapshot: Snapshot, blend: Blend
+) -> tuple[dict[str, ItemLists], dict[str, ItemLists], ItemLists]:
+    """The lists of popularity, retrieval alone, each ranker and the blend, under the same rules.
 
-    def one_block(block: slice) -> dict[str, ItemLists]:
+    Then all that each retriever proposes, and the blend's lists as they are before the rules.
+    """
+    eligibility, all_users = Eligibility.of(snapshot.config.task), window.users
+
+    def one_block(block: slice) -> tuple[dict[str, ItemLists], dict[str, ItemLists], ItemLists]:
         users, found = (
             all_users.block(block),
             window.candidates.take(np.arange(block.start, block.stop)),
         )
         queries = eligibility.queries(snapshot, users)
         stages = {"popularity": found.where(np.zeros(len(found.items), bool))}
-        for name in proposing if len(proposing) > 1 else ():
-            stages[f"retriever {name}"] = snapshot.retrievers[name].propose(queries, eligibility.k)
+        proposals = {
+            spec.name: snapshot.retrievers[spec.name].propose(queries, snapshot.budget)
+            for spec in snapshot.specs
+            if spec.settings.share or spec.settings.ranked
+        }
+        if len(proposals) > 1:
+            stages |= {f"retriever {name}": own for name, own in proposals.items()}
         stages["retrieval"] = found
         for name, scores in blend.scores(snapshot.features(users, queries, found)).items():
             stages[name] = replace(found, scores=scores.astype(np.float32))
-        return {
+        lists = {
             name: eligibility.lists(own, queries, snapshot.item_side)
             for name, own in stages.items()
         }
+        return lists, proposals, best_first(stages["blend"], eligibility.k)
 
-    blocks = list(map_blocks(one_block, len(window), USERS_PER_BLOCK))
-    return {stage: ItemLists.concatenate(block[stage] for block in blocks) for stage in blocks[0]}
+    def joined(blocks: tuple[dict[str, ItemLists], ...]) -> dict[str, ItemLists]:
+        return {name: ItemLists.concatenate(block[name] for block in blocks) for name in blocks[0]}
+
+    lists, proposals, tops = zip(*map_blocks(one_block, len(window), USERS_PER_BLOCK), strict=True)
+    return joined(lists), joined(proposals), ItemLists.concatenate(tops)
 
 
 def novel_targets(
@@ -104,8 +133,4 @@ def ndcgs(lists: ItemLists, hits: np.ndarray, target_counts: np.ndarray, k: int)
 
 
 def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else 0.0
-
-
-def _standard_error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
+    return mean_and_error(values)[0]

@@ -29,6 +29,8 @@ class Record:
     checks: list[dict[str, Any]] = field(default_factory=list)
     check_key: str = ""
     """A fingerprint of the data and the suite behind `checks`."""
+    seconds: float = 0.0
+    peak_gb: float = 0.0
 
     @property
     def digest(self) -> str:

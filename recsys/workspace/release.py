@@ -14,6 +14,8 @@ from recsys.ranking.ranker import RANKERS
 from recsys.workspace.sealed import Sealed
 
 LISTS_FILE = "lists.parquet"
+BUDGET_FILE = "budget.json"
+STEPS_FILE = "steps.json"
 UNAVAILABLE_FILE = "unavailable.arrow"
 # A request for a feature service brings these itself.
 _KEYS = ("category_id", "shop_id", "brand_id")

@@ -43,6 +43,9 @@ class Releases:
     def is_rolled_back(self) -> bool:
         return self._hold.exists()
 
+    def report_path(self, name: str) -> Path:
+        return self.workspace / "reports" / f"{name}.html"
+
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("[!.]*") if path.is_dir())
 
@@ -112,7 +115,9 @@ class Releases:
             for summary in self.summaries()[keep:]:
                 if summary["id"] not in (self.live, self.previous, spare):
                     folder = self.root / summary["id"]
-                    drop(folder)
+                    if "created" in summary:  # A damaged release cannot say where its rows are.
+                        drop(folder)
+                    self.report_path(folder.name).unlink(missing_ok=True)
                     folder.rename(self.root / f"{DRAFT_PREFIX}{folder.name}")
             for folder in self.root.glob(f"{DRAFT_PREFIX}*"):
                 shutil.rmtree(folder)

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 
+from recsys.base.ids import as_indices
 from recsys.base.tables import LARGEST, Column, Feature
 from recsys.features.facts import Facts, attribute
 from recsys.features.families import Family
-from recsys.features.item_side import ATTRIBUTE
+from recsys.features.item_side import ATTRIBUTE, LINE
 from recsys.features.pairs import Pairs
-from recsys.log.catalogue import GROUPS
+from recsys.log.catalogue import GROUPS, line_codes
+from recsys.retrievers.popular import recent_events
 
 _OURS = {"item_id", "node_id", "created_at", "available", *(f"{group}_id" for group in GROUPS)}
 # Only the catalogue's first few attributes are compared with the history, which bounds a request.
@@ -20,7 +23,11 @@ _COMPARED = 4
 class Attributes(Family):
     def entity_columns(self, facts: Facts, entity: str) -> Iterator[Column]:
         catalogue = facts.past.catalogue
-        for name in catalogue.schema.names if entity == "item" else ():
+        if entity != "item":
+            return
+        if facts.groups:
+            yield from _line_columns(facts)
+        for name in catalogue.schema.names:
             if name not in _OURS:
                 yield attribute(ATTRIBUTE, name, catalogue[name], f"The catalogue's {name}")
 
@@ -41,6 +48,32 @@ class Attributes(Family):
             totals = np.bincount(histories.owners, np.nan_to_num(values, posinf=0), len(usual))
             np.divide(totals, known, usual, where=known > 0)
             yield _gap_feature(name), (side.column("item", name, items) - usual[owners]) / 2
+
+
+def _line_columns(facts: Facts) -> Iterator[Column]:
+    lines = line_codes(facts.past.catalogue)
+    meaning = "Its product line, of the items that share all its labels; numbered for each cutoff"
+    yield Feature(LINE, meaning, nulls="any", role="stored"), as_indices(lines).cast(pa.int64())
+
+    def of_line(values: np.ndarray | None) -> np.ndarray:
+        return np.where(lines < 0, np.nan, np.bincount(lines + 1, values)[lines + 1])
+
+    fast, slow, slowest = (recent_events(facts.past, life) for life in (0.25, 1.0, 8.0))
+    usual = of_line(slowest) / (slowest.sum() or 1)
+    columns = {
+        "line_items": ("Items in its line", of_line(None)),
+        "line_part": ("Its part of its line's recent events", (slow + 0.1) / (of_line(slow) + 1)),
+        "line_trend_fast": (
+            "Its line's latest events over the usual",
+            (of_line(fast) + 2) / (usual * fast.sum() + 2),
+        ),
+        "line_trend_slow": (
+            "The same over a longer span",
+            (of_line(slow) + 2) / (usual * slow.sum() + 2),
+        ),
+    }
+    for name, (meaning, values) in columns.items():
+        yield Feature(name, meaning, nulls="any"), values
 
 
 @cache

@@ -145,6 +145,9 @@ class LinearModel(Retriever):
             facts["events_covered"],
         )
 
+    def models(self, items: np.ndarray) -> np.ndarray:
+        return self.slots[items] != ABSENT
+
     def summary(self) -> dict[str, int | float | str]:
         return {
             "modelled_items": len(self.items),

@@ -175,6 +175,9 @@ class SasRec(Retriever):
             facts,
         )
 
+    def models(self, items: np.ndarray) -> np.ndarray:
+        return self.tokens[items] != ABSENT
+
     def summary(self) -> dict[str, int | float | str]:
         summary = {name: value for name, value in self.facts.items() if name != "curves"}
         summary["modelled_items"] = int(np.count_nonzero(self.tokens != ABSENT))
