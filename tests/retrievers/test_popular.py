@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 
-from recsys.retrievers.popular import Popular, recent_shares
+from recsys.retrievers.popular import Newest, Popular, recent_shares, trend_ratios
 from tests.support.contract import RetrieverContract
-from tests.support.logs import past_of, random_events
+from tests.support.logs import START, past_of, queries_of, random_events
 
 
 class TestPopular(RetrieverContract):
@@ -16,3 +17,19 @@ def test_guests_count_and_events_halve_with_age():
     days = (events["timestamp"].max() - events["timestamp"]).dt.total_seconds() / 86400
     expected = (0.5 ** (days / 2)).groupby(events["item_id"]).sum()
     np.testing.assert_allclose(recent_shares(past_of(events), 2), expected / expected.sum())
+
+
+def test_a_trend_is_recent_events_over_the_long_run_share_of_them():
+    events = random_events()
+    days = (events["timestamp"].max() - events["timestamp"]).dt.total_seconds() / 86400
+    recent, usual = ((0.5 ** (days / life)).groupby(events["item_id"]).sum() for life in (0.5, 8))
+    expected = (recent + 2) / (usual / usual.sum() * recent.sum() + 2)
+    np.testing.assert_allclose(trend_ratios(past_of(events)), expected)
+
+
+def test_the_newest_listings_need_no_event_and_never_come_from_the_future():
+    created = START + pd.to_timedelta([3, 9, 11, None], "D")
+    items = pd.DataFrame({"item_id": [-1, -2, -3, -4], "created_at": created.as_unit("us")})
+    past = past_of(random_events(), items=items)
+    lists = Newest.fit(past, Newest.Settings()).propose(queries_of(past, [0]), 5)
+    assert past.items.decode(lists.items).to_pylist() == [-2, -1]

@@ -7,16 +7,14 @@ import pytest
 
 from recsys.base.blocks import use_threads
 from recsys.base.ragged import ItemLists
+from tests.support.lists import as_lists
 from tests.support.logs import past_of, queries_of, random_events
-
-
-def as_lists(lists):
-    return [part.tolist() for part in np.split(lists.items, lists.offsets[1:-1])]
 
 
 class RetrieverContract:
     kind: ClassVar[type]
     settings: ClassVar[dict] = {}
+    task: ClassVar[dict] = {}
     personal = True
 
     def fitted(self, past):
@@ -24,7 +22,7 @@ class RetrieverContract:
 
     @pytest.fixture
     def past(self):
-        return past_of(random_events(), task={"target_events": ["cart", "buy"]})
+        return past_of(random_events(), task={"target_events": ["cart", "buy"]} | self.task)
 
     @pytest.fixture
     def model(self, past):
@@ -96,7 +94,7 @@ class RetrieverContract:
         assert as_lists(self.fitted(past).propose(queries_of(past), 5)) == [[]]
 
     def test_a_personal_model_finds_the_users_topic(self):
-        past = past_of(random_events(events=2000, users=300))
+        past = past_of(random_events(events=2000, users=300), task=self.task)
         proposed = self.fitted(past).propose(queries_of(past), 3)
         topics = (past.items.ids.to_numpy()[proposed.items] - 5) // 110
         liked = ((past.log.users.ids.to_numpy()[proposed.owners] - 3) // 7) % 9
