@@ -18,12 +18,19 @@ def main() -> None:
     parser.add_argument(
         "--shared", type=Path, required=True, help="the folder with data/ and bench/"
     )
+    parser.add_argument(
+        "--scratch", type=Path, help="a folder to work in and keep, so that benchmarks share runs"
+    )
     arguments = parser.parse_args()
     if not (arguments.shared / "data").is_dir():
         parser.error(f"{arguments.shared} has no data folder")
+    if arguments.scratch:
+        arguments.scratch.mkdir(parents=True, exist_ok=True)
     benchmark = importlib.import_module(f"benchmarks.{arguments.name}")
     with tempfile.TemporaryDirectory(prefix="recsys-benchmark-") as scratch:
-        figures = benchmark.run(arguments.shared.resolve(), Path(scratch))
+        figures = benchmark.run(
+            arguments.shared.resolve(), (arguments.scratch or Path(scratch)).resolve()
+        )
     print(json.dumps(figures))
 
 

@@ -1,7 +1,9 @@
 """Run the asset graph from Python, as `recsys run` and `recsys check` do."""
 
 import errno
+import os
 import shutil
+import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,11 @@ from recsys.config.loading import load_config, make_config, tuned_settings
 
 AnyConfig = Config | Mapping[str, Any] | Path | str
 
+_FULL = (
+    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    "disk is full",  # SQLite
+    "Not enough free space",  # NumPy
+)
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -83,6 +90,10 @@ def resolved(config: AnyConfig, workspace: Path | str) -> Config:
     return load_config(config, workspace=Path(workspace))
 
 
+def materialize_up_to(asset: str, project: Project, report: Report) -> Report:
+    return materialize(project, report, dg.AssetSelection.assets(asset).upstream())
+
+
 def materialize(project: Project, report: Report, selection: Any = None) -> Report:
     definitions = build_definitions(project, report)
     keys = list(selection.resolve(definitions.resolve_asset_graph())) if selection else None
@@ -110,8 +121,8 @@ def materialize(project: Project, report: Report, selection: Any = None) -> Repo
 
 def _explained(error: BaseException, workspace: Path) -> BaseException:
     """A full disk surfaces in many libraries, each with an error of its own."""
-    is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    is_full |= "disk is full" in str(error) or "No space left" in str(error)
+    text = "".join(traceback.format_exception(error, limit=0))
+    is_full = any(words in text for words in _FULL)
     if is_full or (
         not isinstance(error, RecsysError) and shutil.disk_usage(workspace).free < 2**22
     ):

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import dagster as dg
 import numpy as np
 
 from dagster_project.assets import project_steps
@@ -13,7 +12,7 @@ from dagster_project.assets.rankers import ranker_features, training_rows
 from dagster_project.assets.snapshots import past_at
 from dagster_project.assets.training import snapshot_at, window_at
 from dagster_project.project import Project, Report
-from dagster_project.runs import materialize
+from dagster_project.runs import materialize_up_to
 from dagster_project.steps import Build, Session
 from recsys.base.blocks import use_threads
 from recsys.base.errors import InputError
@@ -64,7 +63,7 @@ def tune(
             return make_config(values, path.absolute().parent, overlaid(others, changes))
 
         with project.locked(report.waiting), use_threads(project.config.threads):
-            materialize(project, report, dg.AssetSelection.assets(_SEARCHES[what]).upstream())
+            materialize_up_to(_SEARCHES[what], project, report)
             steps = project_steps(project)
             studies, data = _studies(
                 what, Build(steps[_SEARCHES[what]], Session(project, steps, report))

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 # One pip call for each entry. Without its own pin first, LensKit would pull a GPU build of PyTorch.
 INSTALLS = {
     "rectools": [["rectools==0.19.0", "pyarrow<21"]],
+    "rectools-catboost": [["rectools[catboost]==0.19.0", "pyarrow<21"]],
     "rectools-torch": [["torch==2.13.0"], ["rectools[torch]==0.19.0", "pyarrow<21"]],
     "lenskit": [["torch==2.13.0"], ["lenskit==2025.8.1"]],
 }

@@ -18,7 +18,7 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", "-c", help="The config: recsys.toml here, or else in the workspace."),
 ]
-Preset = Annotated[str | None, typer.Option(help="default, qdu or amazme.")]
+Preset = Annotated[str | None, typer.Option(help="default, fast, qdu or amazme.")]
 Cutoff = Annotated[str | None, typer.Option(help="Use the events before this ISO date or time.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from recsys.base.hashing import hash_slot, table_size
 from recsys.base.kernels import kernel
 
 
@@ -60,6 +61,10 @@ class ItemLists:
         """Whether each item is in the same user's list in `others`, which must be ascending."""
         return find_in_lists(others.offsets, others.items, self.owners, self.items) >= 0
 
+    def positions_in(self, others: "ItemLists") -> np.ndarray:
+        """Where in `others`, in any order, each item stands in the same user's list, or -1."""
+        return _positions(self.offsets, self.items, others.offsets, others.items)
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -94,6 +99,22 @@ def group_by(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         order[free[group]] = row
         free[group] += 1
     return offsets, order
+
+
+@kernel
+def _positions(
+    offsets: np.ndarray, items: np.ndarray, other_offsets: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    found = np.empty(len(items), np.int64)
+    for user in range(len(offsets) - 1):
+        size = table_size(other_offsets[user + 1] - other_offsets[user])
+        keys, positions = np.full(size, -1, np.int32), np.full(size, -1, np.int64)
+        for position in range(other_offsets[user], other_offsets[user + 1]):
+            slot = hash_slot(keys, others[position])
+            keys[slot], positions[slot] = others[position], position
+        for position in range(offsets[user], offsets[user + 1]):
+            found[position] = positions[hash_slot(keys, items[position])]
+    return found
 
 
 @kernel

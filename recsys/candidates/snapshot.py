@@ -139,11 +139,17 @@ class Snapshot(Retrieval):
         self, queries: Queries, retrieved: ItemLists, chosen: ItemLists
     ) -> Iterator[Column]:
         with_ranks = self.config.retrieval.ranks
+        has_rivals = with_ranks and chosen is not retrieved
+        positions = chosen.positions_in(retrieved) if has_rivals else np.empty(0, int)
         for name in (spec.name for spec in self.specs if spec.settings.ranked):
             retriever = self.retrievers[name]
-            rivals = scores = retriever.score(queries, chosen)
-            if with_ranks and chosen is not retrieved:
-                rivals = retriever.score(queries, retrieved)
+            rivals = scores = retriever.score(queries, retrieved if has_rivals else chosen)
+            if has_rivals:
+                # Scored twice, a candidate could differ in its last bit and outrank itself.
+                scores = np.empty((len(rivals), len(positions)), np.float32)
+                scores[:, positions >= 0] = rivals[:, positions[positions >= 0]]
+                if (positions < 0).any():
+                    scores[:, positions < 0] = retriever.score(queries, chosen.where(positions < 0))
             for column, own, others in zip(retriever.columns, scores, rivals, strict=True):
                 score, rank = _score_features(name, column)
                 yield score, own

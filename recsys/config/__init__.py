@@ -23,7 +23,7 @@ from recsys.config.task import HistorySettings, TaskSettings
 
 class Config(Section):
     preset: str = "default"
-    """The bundle of settings that the others start from: default, qdu or amazme."""
+    """The bundle of settings that the others start from: default, fast, qdu or amazme."""
     seed: int = Field(0, ge=0, lt=2**31)
     """With the thread count, this fixes every result."""
     threads: PositiveInt | None = None

@@ -47,6 +47,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
         "blend": {"weights": "measured"},
     },
+    "fast": {
+        "history": {"max_items": 100, "stored_views": []},
+        "retrievers": {
+            "spectral": {"width": 96},
+            "item_cf": {"together": "visit", "combine": "sum", "neighbours": 50, "share": 0.25},
+            "trending": {"type": "popular", "half_life": 1 / 24, "share": 0.25},
+        },
+        "retrieval": {"candidates": 100},
+        "features": {"families": ["trends"]},
+        "training": {"cutoffs": 2, "users": 10_000, "evaluation_users": 2000},
+        "lightgbm": {"trees": 50, "learning_rate": 0.1, "leaves": 12},
+        "catboost": {"trees": 50, "learning_rate": 0.15},
+    },
     "qdu": {
         "history": {"recency": "script"},
         "retrievers": {"item_cf": {"similarity": "weighted", "combine": "max"}},

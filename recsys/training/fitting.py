@@ -90,9 +90,11 @@ def fit_ranker(
         forests.append(booster.forest)
         importances += booster.importances / (booster.importances.sum() or 1.0) / folds
         if folder:
-            suffix = "txt" if isinstance(settings, LightGBMSettings) else "cbm"
             folder.mkdir(exist_ok=True)
-            booster.native.save_model(str(folder / f"fold_{fold}.{suffix}"))
+            if isinstance(settings, LightGBMSettings):  # Its own writer hides why a write failed.
+                (folder / f"fold_{fold}.txt").write_text(booster.native.model_to_string())
+            else:
+                booster.native.save_model(str(folder / f"fold_{fold}.cbm"))
     shares = dict(zip(names, importances.tolist(), strict=True))
     ranker = Ranker(inputs, forests, scales, shares, trees)
     if folder:

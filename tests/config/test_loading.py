@@ -13,7 +13,8 @@ from tests.support.logs import day, random_events
 
 def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
     path = tmp_path / "recsys.toml"
-    text = 'preset = "amazme"\n[data]\nevents = "log.csv"\n[task]\ncutoff = 2024-01-01\nhorizon = "2w"\n'
+    text = 'preset = "amazme"\n[data]\nevents = "log.csv"\n'
+    text += '[task]\ncutoff = 2024-01-01\nhorizon = "2w"\n'
     path.write_text(text + "[selection]\nfeatures = 5\n", "utf-8-sig")
     config = load_config(path, {"preset": "qdu", "task": {"cutoff": "2024-02-02"}})
     assert (config.selection.features, config.selection.max_p_value) == (5, 0.05)

@@ -21,7 +21,8 @@ def test_a_kill_at_each_stage_or_a_full_disk_harms_nothing(tmp_path, request):
     outcomes = found["outcomes"]
     assert outcomes.pop("kill report") == [-9, False]  # By then the new release is live.
     assert len(outcomes) > 20 + len(FILLED)
-    assert outcomes == {name: [-9 if name.startswith("kill") else 28, True] for name in outcomes}
+    expected = {name: [-9 if name.startswith("kill") else 28, True] for name in outcomes}
+    assert outcomes == expected, ended.stderr.decode()
     assert found["same_lists"]
     assert not found["drafts"]
 
@@ -34,7 +35,8 @@ def test_a_truncated_file_of_every_asset_is_reported_and_built_again(first_run, 
     service, damaged = open_service(workspace), []
     answer = service.recommend(1)["items"]
     for asset, record in first_run.records.items():
-        if asset != "release":
+        # CatBoost stamps its file, so what follows it is made anew in any case.
+        if asset not in ("blend", "evaluation", "lists", "release", "report"):
             files = [
                 path for path in (workspace / record.parts[-1].folder).rglob("*") if path.is_file()
             ]

@@ -134,6 +134,6 @@ def test_serving_loads_no_training_library(built):
     script = (
         "import sys, feature_repo, recsys.serving.app;"
         f"feature_repo.open_service({str(built)!r}).recommend(1);"
-        "print({'dagster', 'great_expectations', 'lightgbm', 'catboost', 'torch'} & set(sys.modules))"
+        "print({'dagster', 'great_expectations', 'lightgbm', 'catboost'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -48,6 +48,7 @@ def disturbed_run(workspace, fault, stage):
     try:
         run_market(workspace, SERIAL, report=Disturbed(fault, stage))
     except BaseException as error:
+        print(stage, repr(error), file=sys.stderr, flush=True)
         status = 28 if isinstance(error, RecsysError) and "is full" in str(error) else 1
     os._exit(status)
 
