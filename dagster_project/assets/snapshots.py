@@ -130,22 +130,26 @@ def _retriever_step(spec: RetrieverSpec) -> Step:
         (folder / MODEL_FOLDER).mkdir()
         model.save(folder / MODEL_FOLDER)
         index, summary = model.neighbours(past.items), dict[str, object](model.summary())
-        notes = [f"{spec.name}: {summary.pop('note')}"] if "note" in summary else []
-        return summary | {"notes": notes} | ({} if index is None else _saved(folder, index))
+        return summary | ({} if index is None else _saved(folder, index))
+
+    def fit(build: Build) -> None:
+        _at_each_cutoff(make, "items", "users")(build)
+        note = list(build.made.values())[-1].summary.get("note")
+        if note and build.config.retrieval.shares == "fixed":  # Otherwise the budget drops it.
+            build.note(f"{spec.name}: {note}.")
 
     def suite(build: Build) -> list[CheckResult]:
         has_index = all(TABLE_FILE in sealed.files for sealed in build.made.values())
         return _check_tables(build) if has_index else check_figures(build)
 
-    module = spec.kind.__module__
     return Step(
         spec.name,
         "retrievers",
         (spec.kind.__doc__ or "A retriever.").strip().split("\n\n")[0],
-        _at_each_cutoff(make, "items", "users"),
+        fit,
         deps=("user_history",),
         settings=(*_RULES, "seed"),
-        code=(".".join(module.split(".")[:3]) if module.startswith("recsys.") else module,),
+        code=("recsys.retrievers", spec.kind.__module__),
         suite=suite,
         variant=[spec.kind.__qualname__, fitted_with],
     )

@@ -123,10 +123,14 @@ class GroupRule(Retriever):
 
 
 class CategoryRule(GroupRule):
+    """What is popular in the user's categories."""
+
     column = "category_id"
 
 
 class ShopRule(GroupRule):
+    """What is popular in the user's shops."""
+
     column = "shop_id"
 
 
