@@ -43,7 +43,7 @@ def measure(shared: Path, task: str, preset: str, scratch: Path) -> dict[str, An
     return {
         "task": task,
         "preset": preset,
-        **scored(shared, task, workspace),
+        **scored(shared, task, workspace / "live/lists.parquet"),
         "seconds": seconds,
         "best alone": best.removeprefix("retriever "),
         "lift": stages["blend"]["recall"] / stages[best]["recall"] - 1,

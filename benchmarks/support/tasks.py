@@ -21,11 +21,11 @@ def run_task(shared: Path, task: str, workspace: Path, *flags: object) -> float:
     return timed(lambda: recsys("run", "-w", workspace, *given, *flags))[0]
 
 
-def scored(shared: Path, task: str, workspace: Path) -> dict[str, float]:
+def scored(shared: Path, task: str, lists: Path) -> dict[str, float]:
     files = (
         shared / "bench/score.py",
         shared / "data/tasks" / task,
-        workspace / "live/lists.parquet",
+        lists,
     )
     words = subprocess.check_output([sys.executable, *files], text=True).split()
     return {"recall": float(words[1]), "error": float(words[3])}

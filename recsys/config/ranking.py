@@ -18,7 +18,7 @@ class RetrievalSettings(Section):
 
 class FeatureSettings(Section):
     families: tuple[str, ...] = ("qdu", "amazme", "trends", "locations", "attributes")
-    """Feature families: qdu, amazme, trends, locations, attributes, or `module:Class` for your own."""
+    """Any of qdu, amazme, trends, locations and attributes, or `module:Class` for your own."""
     profile: tuple[str, ...] | None = None
     """The columns of the users file that rankers may use: by default, all."""
     profile_buckets: dict[str, PositiveFloat] = {"age": 10.0}

@@ -47,7 +47,8 @@ class Attributes(Family):
             known = np.bincount(histories.owners, np.isfinite(values), len(usual))
             totals = np.bincount(histories.owners, np.nan_to_num(values, posinf=0), len(usual))
             np.divide(totals, known, usual, where=known > 0)
-            yield _gap_feature(name), (side.column("item", name, items) - usual[owners]) / 2
+            gaps = side.column("item", name, items) - usual[owners]
+            yield _gap_feature(name), gaps.clip(-LARGEST / 2, LARGEST / 2)
 
 
 def _line_columns(facts: Facts) -> Iterator[Column]:
@@ -91,5 +92,5 @@ def _label_features(group: str) -> tuple[Feature, ...]:
 
 @cache
 def _gap_feature(name: str) -> Feature:
-    meaning = f"Half of the item's {name} less its mean in the user's history"
+    meaning = f"The item's {name} less its mean in the user's history"
     return Feature(f"user_{name}_gap", meaning, -LARGEST, nulls="any")
