@@ -16,9 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+import dagster_project
 from benchmarks.support.measure import print_table
 from benchmarks.support.tasks import RECSYS, recsys, run_task
 from recsys.base.blocks import thread_count
+from recsys.config.loading import load_config
 from recsys.retrievers.registry import configured_retrievers
 from recsys.workspace.releases import Releases
 
@@ -44,13 +46,13 @@ def run(shared: Path, scratch: Path) -> dict:
 
 def measure(shared: Path, task: str, workspace: Path) -> dict[str, Any]:
     run_task(shared, task, workspace, "--publish")
-    releases, one_user = Releases(workspace), workspace / "one-user.csv"
+    releases = Releases(workspace)
     first, events = (
         releases.open(),
         pd.read_parquet(shared / "data/tasks" / task / "events.parquet"),
     )
-    events[["user_id"]].head(1).to_csv(one_user, index=False)
-    run_task(shared, task, workspace, "--users", one_user, "--no-publish")
+    other = load_config(shared / "data/tasks" / task / "recsys.toml", {"releases": {"keep": 6}})
+    dagster_project.run(other, workspace, users=events["user_id"][:1].tolist(), publish=False)
     second, k = releases.summaries()[0]["id"], first.config.task.k
     bodies = requests_of(events)
     with server(workspace) as port:

@@ -137,8 +137,15 @@ class Comparison:
         resumes = ~is_last & (between(visits[-1], end, end + 1) > 0)
         is_long = end - first >= self.settings.min_silent_hours
         brief = f"under {self.settings.min_silent_hours} hours, as when a shop closes early"
+        # Exports break within a day. A silence across midnight is a closure, as on a holiday.
+        late = np.median([day.hourly_events[-1] for day in self._open])
+        has_begun = self.earlier[-1].hourly_events[-1] < late / 10
+        is_closure = resumes & has_begun & (end <= np.argmax(visits[-1] > visits[-1].max() / 10))
+        closure = "it began the evening before, as when a shop closes for a holiday"
+        excuses = ((~is_long, brief), (is_closure, closure), (is_long & ~is_closure, ""))
         for check, spans in (("cut_short", is_last), ("missing_hours", resumes)):
-            for chosen, excuse in ((spans & ~is_long, brief), (spans & is_long, "")):
+            for applies, excuse in excuses:
+                chosen = spans & applies
                 span = np.lexsort((expected, losses * chosen))[-1]
                 start, stop = f"{first[span]:02}:00", f"{end[span]:02}:00"
                 usual = expected[span] / self._visits_per_event

@@ -34,6 +34,7 @@ _LIST_COLUMNS = {
     "matrix": ("item_ids", "values"),
     "features": (),
 }
+_NO_ROWS, _ALL_NULL = "has no rows", "is null in every row"
 _MAY_BE_EMPTY = ("history_contact", "history_return_days")
 # Below this many rows, chance alone moves a distribution far.
 _MIN_DRIFT_ROWS = 100
@@ -45,9 +46,20 @@ def check_snapshots(view: str, tables: Mapping[int, pa.Table], config: Config) -
     for cutoff in cutoffs:
         where = f" at {spell_time(cutoff, config.data.timezone)}"
         own = _measure_table(view, tables[cutoff], tables[cutoffs[-1]].schema, where)
-        measures += [replace(measure, day=eve_of(cutoff, config)) for measure in own]
+        for measure in own:
+            is_emptiness = measure.cause in (_NO_ROWS, _ALL_NULL)
+            excuse = _excuse(view, cutoff == cutoffs[-1], config) if is_emptiness else ""
+            measures.append(replace(measure, day=eve_of(cutoff, config), excuse=excuse))
     measures += _drift(tables, config)
     return judge(view, measures, config) + check_own(view, cutoffs, tables.__getitem__, config)
+
+
+def _excuse(view: str, is_live: bool, config: Config) -> str:
+    if not is_live:
+        return "a training cutoff may come before such data began"
+    if _kind(view) == "neighbours" and config.retrieval.shares == "measured":
+        return "other retrievers take its share"
+    return ""
 
 
 def _kind(view: str) -> str:
@@ -59,7 +71,7 @@ def _kind(view: str) -> str:
 
 
 def _measure_table(view: str, table: pa.Table, latest: pa.Schema, where: str) -> Iterator[Measure]:
-    yield Measure("rows", not len(table), view + where, "has no rows")
+    yield Measure("rows", not len(table), view + where, _NO_ROWS)
     schema = list(_measure_schema(view, table.schema, latest, where))
     yield from schema
     if not len(table) or any(measure.value for measure in schema):
@@ -68,7 +80,7 @@ def _measure_table(view: str, table: pa.Table, latest: pa.Schema, where: str) ->
     for feature in declared(table.schema):
         column, subject = table[feature.name], feature.name + where
         is_empty = feature.nulls != "any" and column.null_count == len(table)
-        yield Measure("nulls", is_empty, subject, "is null in every row")
+        yield Measure("nulls", is_empty, subject, _ALL_NULL)
         if feature.name in _LIST_COLUMNS[_kind(view)] and not view.startswith(_MAY_BE_EMPTY):
             longest = pc.max(pc.list_value_length(column)).as_py()
             yield Measure("rows", not longest, subject, "is an empty list in every row")

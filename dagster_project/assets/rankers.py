@@ -10,6 +10,7 @@ from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.snapshots import past_at
 from dagster_project.assets.training import (
     ASSEMBLY_CODE,
+    chosen_config,
     snapshot_at,
     snapshot_digests,
     tables_of,
@@ -23,7 +24,7 @@ from recsys.ranking.ranker import RANKERS, Blend, BlendWeights, Ranker
 from recsys.training.blending import measured_weights
 from recsys.training.evaluation import evaluate
 from recsys.training.exploration import explore
-from recsys.training.fitting import fit_ranker, select_features, with_trees_of
+from recsys.training.fitting import fit_ranker, probed, select_features
 from recsys.training.rows import TrainingRows, held_out, validating
 from recsys.workspace.release import BUDGET_FILE
 from recsys.workspace.sealed import Summary, link
@@ -80,7 +81,7 @@ def steps() -> list[Step]:
             "The average of the rankers' harmonic and geometric means.",
             _blend,
             RANKERS,
-            ("blend",),
+            ("blend", "task.k", "training.evaluation_users"),
             (*ASSEMBLY_CODE, "recsys.ranking"),
         ),
         Step(
@@ -90,7 +91,12 @@ def steps() -> list[Step]:
             "fitted on.",
             _evaluate,
             deps=("blend",),
-            settings=("training.evaluation_users", "task.max_per_category", "task.max_per_shop"),
+            settings=(
+                "training.evaluation_users",
+                "task.k",
+                "task.max_per_category",
+                "task.max_per_shop",
+            ),
             code=(*ASSEMBLY_CODE, "recsys.ranking", "recsys.lists"),
             preview=_stages,
         ),
@@ -127,12 +133,7 @@ def _fit(build: Build) -> None:
         settings, choices, folds = getattr(config, name), rows.for_choices, config.training.folds
         jobs = [(TRIAL, choices), (SHIPPED, rows)]
         if settings.early_stopping or config.blend.weights == "measured":
-            earlier, checked = (choices.groups(choices.is_validation == v) for v in (False, True))
-            if earlier.has_both_labels and checked.has_both_labels:
-                probe = fit_ranker(
-                    earlier, names, settings, 1, config.seed, folder / PROBE, checked
-                )
-                settings = with_trees_of(probe, settings)
+            settings = probed(choices, names, settings, config.seed, folder / PROBE)
 
         def fit(block: slice) -> None:
             for which, own in jobs[block]:
@@ -223,7 +224,13 @@ def _evaluate(build: Build) -> None:
 
     catalogue = list(planned(build).values())[-1]["items"]
     build.obtain(
-        fill, build.inputs, windows[cutoff].digest, snapshot_digests(build, cutoff), catalogue
+        fill,
+        build.inputs,
+        windows[cutoff].digest,
+        snapshot_digests(build, cutoff),
+        catalogue,
+        planned(build)[cutoff]["future"],
+        chosen_config(build).retrievers,
     )
 
 

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 import dagster as dg
@@ -126,19 +127,14 @@ def _check_lists(build: Build) -> list[CheckResult]:
 
 def _assemble(build: Build) -> None:
     config, cutoff, store = chosen_config(build), max(planned(build)), build.one("feature_store")
-    key = fingerprint(
-        build.recipe,
-        build.inputs,
-        store.digest,
-        build.one("blend").digest,
-        config.model_dump(mode="json"),
-    )
+    models = fingerprint(store.digest, build.one("blend").digest, config.model_dump(mode="json"))
+    key = fingerprint(build.recipe, build.inputs, models)
     name = f"{to_datetime(cutoff, config.data.timezone):%Y%m%d}-{key[:8]}"
 
     def fill(folder: Path) -> Summary:
         # What serving reads is the release's own copy, so no damage elsewhere can reach it.
         for file in store.files:
-            if "/" in file and not file.endswith(".parquet"):
+            if "/" in file and not fnmatch(file, "features/*.parquet"):
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copy2 if is_served(file, cutoff) else link)(
                     store.folder / file, folder / file
@@ -173,6 +169,7 @@ def _assemble(build: Build) -> None:
             "created": time.time(),
             "cutoff": cutoff,
             "preset": config.preset,
+            "models": models,
             "recall": metrics["stages"]["blend"]["recall"],
             "popularity_recall": metrics["stages"]["popularity"]["recall"],
             "verdict": verdict(metrics, config),

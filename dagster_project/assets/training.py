@@ -202,10 +202,11 @@ def _retrieve(build: Build) -> None:
 
 
 def _join(build: Build) -> None:
+    count = len(build.parts("candidates"))
     for cutoff, candidates in build.parts("candidates").items():
 
         def fill(folder: Path, cutoff: int = cutoff) -> Summary:
-            table = training_table(window_at(build, cutoff), snapshot_at(build, cutoff))
+            table = training_table(window_at(build, cutoff), snapshot_at(build, cutoff), count)
             save_table(folder / TABLE_FILE, table)
             return {
                 "rows": len(table),
@@ -213,5 +214,10 @@ def _join(build: Build) -> None:
                 "features": len(declared(table.schema)),
             }
 
-        reads = snapshot_digests(build, cutoff), candidates.digest, chosen_config(build).retrievers
+        reads = (
+            snapshot_digests(build, cutoff),
+            candidates.digest,
+            count,
+            chosen_config(build).retrievers,
+        )
         build.obtain(fill, *reads, cutoff=cutoff)

@@ -49,6 +49,7 @@ def run(
     from recsys.ingest import input_files, read_user_ids, write_submission
     from recsys.lists.output import export_lists, refuse_bad_output
     from recsys.workspace.release import LISTS_FILE
+    from recsys.workspace.releases import Releases
 
     inputs = input_files(settings.data) + ([users] if users else [])
     for flag, path in {"--output": output, "--submission": submission}.items():
@@ -67,6 +68,9 @@ def run(
     assert report.release
     show_release(report.release)
     lists = report.release / LISTS_FILE
+    if publish is None and Releases(workspace).live != report.release.name:
+        say("", report.outcome, "Its lists are held back too, so no file was written.")
+        return
     if output:
         export_lists(lists, output)
     if submission and settings.data.layout:

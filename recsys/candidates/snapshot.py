@@ -88,12 +88,6 @@ class Retrieval:
         proposals = [self.retrievers[spec.name].propose(queries, budget) for spec in sharing]
         return merge(proposals, [spec.settings.share for spec in sharing], budget)
 
-    def beyond_caps(self, items: np.ndarray) -> np.ndarray:
-        """Whether some proposing models hold part of the catalogue, and none holds the item."""
-        models = (self.retrievers[spec.name] for spec in self.specs if spec.settings.share)
-        held = [own for model in models if (own := model.models(items)) is not None]
-        return ~np.stack(held).any(0) if held else np.zeros(len(items), bool)
-
 
 class Snapshot(Retrieval):
     def __init__(self, repo: Path, cutoff: int, config: Config, fetch: Fetch) -> None:
@@ -134,6 +128,17 @@ class Snapshot(Retrieval):
             _gather(table, rows, values[len(features) :])
             features += own
         return FeatureMatrix(tuple(features), values)
+
+    def beyond_caps(self, items: np.ndarray) -> np.ndarray:
+        """Whether each item has events, yet every proposing model left it out for `max_items`."""
+        beyond, is_capped = self.item_side.column("item", "event_count", items) > 0, False
+        for spec in self.specs:
+            model = self.retrievers[spec.name]
+            if spec.settings.share and (held := model.models(items)) is not None:
+                cap = getattr(spec.settings, "max_items", None)
+                beyond &= ~held & (model.summary().get("modelled_items") == cap)
+                is_capped = True
+        return beyond & is_capped
 
     def _retriever_columns(
         self, queries: Queries, retrieved: ItemLists, chosen: ItemLists

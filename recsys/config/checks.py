@@ -29,7 +29,10 @@ CHECKS = {
     "rows": Check("Tables with no rows", "check the input files, data.where and the cutoff"),
     "schema": Check("Missing or mistyped columns", _BUILD),
     "keys": Check("Rows with a missing or repeated key", "keep one row for each id"),
-    "nulls": Check("Nulls where none may be, or in every row", "fill the column or leave it out"),
+    "nulls": Check(
+        "Nulls where none may be, or in every row",
+        "fill the column, or name it in data.skip_columns",
+    ),
     "finite": Check("Infinite values, and NaN where null is meant", _BUILD),
     "range": Check("Values outside their declared bounds", _BUILD),
     "stray_times": Check(
@@ -81,6 +84,11 @@ CHECKS = {
     "drift": Check("Share of a distribution that has moved", _LOOK, 0.3, "warning"),
     "categories": Check(
         "Share of catalogue rows with no category", "export the catalogue again", 0.4
+    ),
+    "hindsight": Check(
+        "Rank correlation of an attribute with the items' events",
+        "it would tell the rankers the future, so name it in data.skip_columns",
+        0.8,
     ),
     "available": Check(
         "Catalogues with no available item", "mend the available column or leave it out"

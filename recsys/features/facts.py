@@ -11,11 +11,12 @@ from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
 from recsys.base.ids import ABSENT, Vocabulary
 from recsys.base.kernels import kernel
-from recsys.base.tables import LARGEST, Column, Feature
+from recsys.base.tables import Column, Feature
 from recsys.history.past import Past
 from recsys.log.catalogue import GROUPS, aligned, commonest
 from recsys.log.events import Coded
 
+_ANY_SIZE = float(np.finfo(np.float32).max)
 _MAX_LABELS = 256
 _MIN_LABEL_ROWS = 20
 
@@ -124,13 +125,19 @@ class Facts:
         return columns
 
 
+def is_serial(values: pa.ChunkedArray) -> bool:
+    """Whether it is a row number, a barcode or the like: an id under another name."""
+    count = len(values) - values.null_count
+    is_many = pa.types.is_integer(values.type) and count > _MAX_LABELS
+    return is_many and pc.count_distinct(values).as_py() == count
+
+
 def attribute(prefix: str, name: str, values: pa.ChunkedArray, description: str) -> Column:
     """One of the user's own columns as a feature: a category if it holds words or ids."""
     is_label = name.lower().endswith("_id") and pa.types.is_integer(values.type)
     if not (is_label := is_label or not pa.types.is_primitive(values.type)):
-        values = values.cast(
-            pa.float32() if pa.types.is_floating(values.type) else pa.int64(), safe=False
-        )
+        kind = pa.float32() if pa.types.is_floating(values.type) else pa.int64()
+        values = pa.nulls(len(values), kind) if is_serial(values) else values.cast(kind, safe=False)
     else:
         labels = Coded.of(values)
         values = labels.decode()
@@ -140,7 +147,7 @@ def attribute(prefix: str, name: str, values: pa.ChunkedArray, description: str)
             values = pc.if_else(shared, values, None)
     name = re.sub(r"\W+", "_", f"{prefix}_{name.lower()}")
     return Feature(
-        name, description, -LARGEST, LARGEST, "any", "category" if is_label else "number"
+        name, description, -_ANY_SIZE, _ANY_SIZE, "any", "category" if is_label else "number"
     ), values
 
 

@@ -75,7 +75,9 @@ def refuse_unknown_event_types(log: EventLog, config: Config) -> None:
 def plan_cutoffs(log: EventLog, live: int, config: Config) -> Plan:
     horizon, timezone, wanted = config.task.horizon, config.data.timezone, config.training.cutoffs
     target_times = log.times[is_target(log, config)]
-    earliest = int(log.times[0]) + to_micros(horizon) // 2
+    # A few stray rows from long before are no history to learn from.
+    earliest = int(log.times[max(len(log) // 10_000, min(len(log) // 100, 10))])
+    earliest += to_micros(horizon) // 2
 
     def has_targets(cutoff: int) -> bool:
         start, end = target_times.searchsorted([cutoff, window_end(cutoff, config)])

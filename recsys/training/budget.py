@@ -71,6 +71,9 @@ def measured_shares(places: Places, names: list[str], k: int, budget: int) -> li
     depths = np.zeros(len(names), int)
     depths[at_k.argmax()] = k
     depths = grow_depths(places, depths, budget)
+    # Lists that do not overlap fill the budget sooner, and the turns must still reach place k.
+    best, others = at_k.argmax(), depths.sum() - depths[at_k.argmax()]
+    depths[best] = max(depths[best], -(-k * others // max(budget - k, 1)))
     is_found = places.hits < budget
     unique = (is_found & (is_found.sum(0) == 1)) @ places.gains / max(places.users, 1)
     is_idle = (places.proposed == budget).all(1)
@@ -80,7 +83,7 @@ def measured_shares(places: Places, names: list[str], k: int, budget: int) -> li
             "retriever": name,
             "share": int(depths[n]),
             "kept": bool(depths[n] or not is_weak[n]),
-            "best": bool(n == at_k.argmax()),
+            "best": bool(n == best),
             "recall_at_k": float(at_k[n]),
             "recall_at_budget": float(at_budget[n]),
             "unique_recall": float(unique[n]),

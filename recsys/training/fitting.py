@@ -102,8 +102,19 @@ def fit_ranker(
     return ranker
 
 
-def with_trees_of(probe: Ranker, settings: BoosterSettings) -> BoosterSettings:
-    """A few more rounds than the probe's best, since the later models have more rows."""
+def probed(
+    rows: TrainingRows,
+    names: Sequence[str],
+    settings: BoosterSettings,
+    seed: int,
+    folder: Path | None = None,
+) -> BoosterSettings:
+    """Fit a probe without the validation rows, and give the settings with the rounds it chose."""
+    earlier, checked = rows.groups(~rows.is_validation), rows.groups(rows.is_validation)
+    if not (earlier.has_both_labels and checked.has_both_labels):
+        return settings
+    probe = fit_ranker(earlier, names, settings, 1, seed, folder, checked)
+    # A few more than its best, since the later models have more rows.
     trees = max(round(1.25 * probe.trees), settings.early_stopping or settings.trees)
     return settings.model_copy(update={"trees": min(trees, settings.trees)})
 

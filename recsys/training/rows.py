@@ -22,7 +22,7 @@ from recsys.features.stored import refuse_twins
 from recsys.training.window import Window, folds_of, seeded
 
 
-def training_table(window: Window, snapshot: Snapshot) -> pa.Table:
+def training_table(window: Window, snapshot: Snapshot, cutoff_count: int) -> pa.Table:
     """`user_id`, `item_id`, `label`, the user's number of `targets`, and the ranker columns.
 
     Negatives are sampled first.
@@ -31,7 +31,7 @@ def training_table(window: Window, snapshot: Snapshot) -> pa.Table:
     rng = seeded(config.seed, window.codebook.calendar.cutoff, stream=1)
     chosen = found.where(sample_rows(found, window.hits(found), config.training, rng))
     # Users are in random order, so the first ones are a sample.
-    most = config.training.max_rows / config.training.cutoffs
+    most = config.training.max_rows / cutoff_count
     chosen = chosen.where(chosen.offsets[chosen.owners] < most)
     matrix = features_in_blocks(snapshot, window.users, chosen, found)
     refuse_twins(list(matrix.features))

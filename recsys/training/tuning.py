@@ -23,7 +23,7 @@ from recsys.history.queries import Queries
 from recsys.history.rules import EventRules
 from recsys.retrievers.linear import LinearAutoencoder
 from recsys.retrievers.registry import configured_retrievers
-from recsys.training.fitting import fit_ranker
+from recsys.training.fitting import fit_ranker, probed
 from recsys.training.rows import TrainingRows
 from recsys.training.window import Window, folds_of
 
@@ -109,9 +109,10 @@ def ranker_studies(
             others, own, matrix = split(fold)
             if not (others.has_both_labels and len(own)):
                 return 0.0
-            scores = fit_ranker(
-                others, features[ranker], getattr(config, ranker), 1, seed + fold
-            ).scores(matrix)
+            names, settings = features[ranker], getattr(config, ranker)
+            if settings.early_stopping and not any("trees" in own for own in settings.by_fold):
+                settings = probed(others, names, settings, seed)
+            scores = fit_ranker(others, names, settings, 1, seed + fold).scores(matrix)
             lists = best_first(
                 replace(own.candidates, scores=scores.astype(np.float32)), config.task.k
             )

@@ -82,5 +82,9 @@ class Artifacts:
             path.unlink()
         for path in self._records.parent.glob("*/*.used"):
             used += path.read_text().splitlines()
+        for path in self._records.parent.glob("*/*.json"):  # Of another job's unfinished run.
+            other = Artifacts(self.workspace, path.parent.name)
+            if other._records != self._records and (record := other.record(path.stem)):
+                used += [part.folder for part in record.parts]
         for folder in set(self._root.glob("*/*")) - {self.workspace / name for name in used}:
             shutil.rmtree(folder)

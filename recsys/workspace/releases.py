@@ -141,7 +141,12 @@ class Releases:
         load(release.folder)
         if name != live:
             flush(release.folder)
-            save_json(self._history, [*(own for own in self._published() if own != name), name])
+            # A release that differs only in whose lists it holds is no step to roll back.
+            twins = [
+                own["id"] for own in self.summaries() if own.get("models") == summary["models"]
+            ]
+            earlier = [own for own in self._published() if own not in twins]
+            save_json(self._history, [*earlier, name])
             self._point_at(name)
         return f"Release {name} is live.{remark}"
 
@@ -153,7 +158,7 @@ class Releases:
         except (FileNotFoundError, ValueError):
             history = []
         # Entries after the live one were rolled back, or their publish was cut short.
-        earlier = history[: history.index(live)] if live in history else history
+        earlier = history[: history.index(live)] if live in history else history[:-1]
         return [name for name in earlier if name in kept] + ([live] if live else [])
 
     def _point_at(self, name: str) -> None:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -57,3 +58,21 @@ def test_an_empty_attribute_only_warns():
     results = check(ITEMS | {"price": [np.nan] * 3})
     assert not failed(results)
     assert "price" in having("warned", results)["nulls"].message
+
+
+@pytest.mark.parametrize("leak", ["total", "last_sold"])
+def test_an_attribute_that_sums_up_the_log_is_stopped(leak):
+    events = random_events(events=5000, users=600, items=400)
+    grouped = events.groupby("item_id")
+    items = pd.DataFrame(
+        {"total": grouped.size(), "last_sold": grouped["timestamp"].max().astype("int64") / 1e9}
+    )
+    items["price"] = np.random.default_rng(0).lognormal(size=len(items))
+    items["sku"] = items["total"].rank(method="first").astype(int)
+
+    def check(*names):
+        columns = items[list(names)].reset_index().to_dict("list")
+        return check_catalogue(dataset_of(events, columns), day(10), config_of())
+
+    assert not failed(check("price", "sku"))
+    assert only_failure(check("price", leak), "hindsight").message.startswith(leak)

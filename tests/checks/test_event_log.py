@@ -76,6 +76,18 @@ def test_two_silent_hours_only_warn():
     only_failure(strict, "cut_short")
 
 
+def test_a_closure_across_midnight_warns_and_a_lost_morning_blocks():
+    events = random_events(events=20_000, users=2000)
+    hours = (events["timestamp"] - START) / pd.Timedelta(hours=1) - 9 * 24
+
+    def check_without(first):
+        return check_event_log(dataset_of(events[~hours.between(first, 8)]), day(10), config_of())
+
+    assert not failed(check_without(-2))
+    assert "the evening before" in having("warned", check_without(-2))["missing_hours"].message
+    only_failure(check_without(0), "missing_hours")
+
+
 def test_a_missing_day_blocks_while_recent_then_warns_and_is_then_forgotten():
     events = without("03-19", "03-20")
     for cutoff in ("03-20", "03-22"):

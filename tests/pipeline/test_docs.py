@@ -7,6 +7,7 @@ import pytest
 from docs.generate import pages
 from feature_repo import open_store
 from recsys.config.loading import make_config
+from recsys.workspace.fingerprints import code_fingerprint
 from tests.support.market import run_market, write_market
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +52,11 @@ def test_a_retriever_and_a_feature_from_the_users_own_module(tmp_path, monkeypat
     report = run_market(tmp_path / "workspace", settings, {"preset": "qdu"})
     inputs = (report.release / "rankers/catboost/ranker.json").read_text()
     assert "cheapest_score" in inputs and "shop_weekend_events" in inputs
+    # New code of theirs may score differently, so all that ran it is made again.
+    (tmp_path / "shop.py").write_text((tmp_path / "shop.py").read_text() + "# Edited.\n")
+    code_fingerprint.cache_clear()
+    again = run_market(tmp_path / "workspace", settings, {"preset": "qdu"})
+    assert again.records["lists"].parts[0].folder != report.records["lists"].parts[0].folder
     store = open_store(tmp_path / "workspace")
     wanted = ["category_features:weekend_events", "category_features:event_count"]
     counts = store.get_online_features(wanted, [{"category_id": "toys"}]).to_dict()

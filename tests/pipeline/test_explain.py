@@ -37,7 +37,7 @@ def test_every_unlisted_item_has_the_stage_that_lost_it(service):
     unseen = sorted(set(frames()["items"]["item_id"]) - SEEN - set(listed))
     stages = [stage(item) for item in unseen]
     assert stages.count("ranking") == 60 - 10
-    assert set(stages) == {"ranking", "retrieval", "catalogue cap"}
+    assert set(stages) == {"ranking", "retrieval"}
     assert stage("no such item") == "catalogue"
     assert stage(min(SEEN)) == stage(listed[0], exclude=listed[:1]) == "filters"
     assert stage(listed[0], categories=["none"]) == "filters"

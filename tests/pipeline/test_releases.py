@@ -42,6 +42,24 @@ def served_by(service, release):
     return any(service.recommend(1)["release"] == release for _ in range(20_000))
 
 
+def test_a_run_for_some_users_is_no_step_to_roll_back_and_k_is_measured_anew(first_run, workspace):
+    metrics = json.loads((run_market(workspace, with_k(7)).release / "metrics.json").read_text())
+    assert metrics["k"] == 7
+    run_market(workspace, with_k(7), users=[1])
+    assert Releases(workspace).previous == first_run.release.name
+
+
+def test_after_a_rollback_the_output_file_is_held_back_too(tmp_path, capsys):
+    write_market(tmp_path)
+    flags = ["run", "-w", tmp_path, "--preset", "qdu"]
+    for cutoff in ("2024-05-12", "2024-05-13"):
+        command(capsys, *flags, "--cutoff", cutoff)
+    command(capsys, "rollback", "-w", tmp_path)
+    status, printed = command(capsys, *flags, "--output", tmp_path / "lists.csv")
+    assert status == 0 and "held back" in printed
+    assert not (tmp_path / "lists.csv").exists()
+
+
 def test_a_release_clearly_below_popularity_replaces_none_but_may_be_first(workspace, tmp_path):
     worse = {
         "preset": "qdu",

@@ -134,6 +134,25 @@ def test_a_short_log_trains_on_fewer_cutoffs_and_says_so(tmp_path):
         run_market(tmp_path, {"task": {"horizon": "30d"}})
 
 
+def test_a_stray_old_row_a_young_catalogue_and_visits_of_one_item_stop_nothing(tmp_path):
+    tables = frames()
+    events = tables["events"].query("timestamp >= '2024-05-08 00:00+00:00'")
+    events = events.assign(timestamp=events["timestamp"].dt.floor("h"))
+    events = events.drop_duplicates(["user_id", "timestamp"])
+    stray = events.head(1).assign(timestamp=LIVE - pd.Timedelta(days=40))
+    items = tables["items"].assign(created_at=LIVE - pd.Timedelta(hours=60))
+    tables |= {"events": pd.concat([stray, events]), "items": items}
+    report = run_market(tmp_path, {"training": {"cutoffs": 6}}, tables=tables)
+    assert len(report.records["training_table"].parts) == 4
+    assert lists_of(report).groupby("user_id").size().eq(10).all()
+
+
+def test_check_spares_the_snapshots_of_an_unfinished_run(tmp_path):
+    run_market(tmp_path, only=["event_log", "catalogue", "cutoffs", "user_history"])
+    check(settings(), tmp_path, frames=frames())
+    assert len(run_market(tmp_path, only=["popular"]).records["popular"].parts) == 4
+
+
 def test_a_log_of_three_columns_runs_and_says_what_it_lacks(tmp_path):
     events = frames()["events"][[*PAIR, "timestamp"]]
     report = run_market(tmp_path, {"history": {"contact_events": None}}, tables={"events": events})
