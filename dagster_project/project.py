@@ -14,10 +14,12 @@ from recsys.base.errors import InputError
 from recsys.config import Config
 from recsys.workspace.artifacts import Artifacts, Record
 
-# Runs start at once, and Dagster neither reports usage nor captures the terminal's output.
+# Runs start at once, and Dagster neither reports usage nor captures or floods the terminal.
 _DAGSTER_YAML = """\
 telemetry:
   enabled: false
+python_logs:
+  python_log_level: WARNING
 nux:
   enabled: false
 run_coordinator:

@@ -77,7 +77,7 @@ def fit_ranker(
         fitted = examples(own if own.has_both_labels else rows)
         own_settings, checked = (
             settings_of_fold(settings, fold),
-            validation and examples(validation),
+            examples(validation) if validation else None,
         )
         booster = fit_booster(fitted, inputs.category_positions, own_settings, seed + fold, checked)
         trees = max(trees, booster.trees)
