@@ -63,6 +63,7 @@ def ui(
     dagster += ["--module-name", "dagster_project.definitions", "--code-server-log-level", "error"]
     # Dagster is in a session of its own, so that it gets each Ctrl-C once, from here.
     command = [sys.executable, *dagster]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
     with subprocess.Popen(command, env=environment, start_new_session=True) as process:
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda *_: process.send_signal(signal.SIGINT))

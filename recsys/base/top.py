@@ -103,9 +103,9 @@ def radix_order(keys: np.ndarray) -> np.ndarray:
             starts[np.int64((key >> shift) & byte) + 1] += 1
         for bucket in range(256):
             starts[bucket + 1] += starts[bucket]
-        for place in order:
-            group = np.int64((keys[place] >> shift) & byte)
-            spare[starts[group]] = place
+        for row in order:
+            group = np.int64((keys[row] >> shift) & byte)
+            spare[starts[group]] = row
             starts[group] += 1
         order, spare = spare, order
     return order
