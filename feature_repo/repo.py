@@ -2,9 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 from feast import FeatureStore, FeatureView, FileSource, RepoConfig
+from feast.infra.registry.file import FileRegistryStore
 
 from feature_repo.definitions import NO_SERVICES, Services, feast_objects
 from feature_repo.snapshots import EXPORT_FILE, ViewSnapshots, view_snapshots
@@ -37,6 +39,13 @@ _REDIS = """\
 """
 
 
+class WholeFileRegistryStore(FileRegistryStore):
+    """Feast's own makes one unbuffered write, which a full disk cuts short with no error."""
+
+    def _write_registry(self, registry_proto: Any) -> None:
+        self._filepath.write_bytes(registry_proto.SerializeToString())
+
+
 def register(
     repo: Path, settings: StoreSettings, project: str, services: Services = NO_SERVICES
 ) -> None:
@@ -59,8 +68,9 @@ def register(
     # Unlinked first, in case another release shares these files through hard links.
     (repo / REGISTRY_FILE).unlink(missing_ok=True)
     (repo / CONFIG_FILE).unlink(missing_ok=True)
+    registry = {"path": REGISTRY_FILE, "registry_store_type": f"{__name__}.WholeFileRegistryStore"}
     writable = RepoConfig(
-        project=project, registry=REGISTRY_FILE, offline_store=offline, online_store=None
+        project=project, registry=registry, offline_store=offline, online_store=None
     )
     FeatureStore(str(repo), writable).apply([*objects])
     text = _CONFIG.format(

@@ -69,22 +69,29 @@ class ViewSnapshots:
         """These features of each key, from the snapshot in force at its time, or null."""
         keys = as_keys(keys, self.key.type)
         schema = pa.schema([self.features.field(name) for name in names])
-        parts, stacked = [], 0
-        positions = np.full(len(keys), ABSENT, np.int64)
-        for cutoff, end in zip(self.cutoffs, [*self.cutoffs[1:], 2**63 - 1], strict=True):
+        ends = [*self.cutoffs[1:], 2**63 - 1]
+
+        def look_up(one: slice) -> tuple[np.ndarray, pa.Table, np.ndarray]:
+            cutoff, end = self.cutoffs[one.start], ends[one.start]
             end = min(end, cutoff + max_age + 1) if max_age else end
             rows = np.flatnonzero((times >= cutoff) & (times < end))
             if not len(rows):
-                continue
+                return rows, schema.empty_table(), rows
             snapshot = self.at(cutoff)
             codes = snapshot.keys.codes(keys if len(rows) == len(keys) else keys.take(rows))
             part = conform(snapshot.table, schema)
             # Stacking snapshots copies them, so one that few rows need is cut down first.
             if len(rows) < min(len(part), len(keys)):
                 part, codes = part.take(as_indices(codes)), np.arange(len(rows))
-            positions[rows] = np.where(codes < 0, ABSENT, codes + np.int64(stacked))
-            parts.append(part)
-            stacked += len(part)
+            return rows, part, codes
+
+        parts, stacked = [], 0
+        positions = np.full(len(keys), ABSENT, np.int64)
+        for rows, part, codes in map_blocks(look_up, len(self.cutoffs), 1):
+            if len(rows):
+                positions[rows] = np.where(codes < 0, ABSENT, codes + np.int64(stacked))
+                parts.append(part)
+                stacked += len(part)
         table = pa.concat_tables(parts or [schema.empty_table()])
         indices = as_indices(positions)
         return list(map_blocks(lambda c: contiguous(table[c.start]).take(indices), len(names), 1))

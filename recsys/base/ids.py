@@ -72,6 +72,11 @@ class Vocabulary:
         """The id of each code; null for ABSENT."""
         return self.ids.take(as_indices(codes))
 
+    def to_list(self, codes: np.ndarray) -> list[int | str]:
+        """The ids of codes that are not ABSENT. On a few integers NumPy is far quicker."""
+        is_text = not pa.types.is_integer(self.ids.type)
+        return self.ids.take(codes).to_pylist() if is_text else self._numbers[codes].tolist()
+
     @cached_property
     def _numbers(self) -> np.ndarray:
         return self.ids.to_numpy()

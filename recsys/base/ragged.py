@@ -125,9 +125,10 @@ def find_in_lists(
     found = np.empty(len(wanted), np.int64)
     for row, value in enumerate(wanted):
         low, end = offsets[lists[row]], offsets[lists[row] + 1]
-        high = end
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if members[middle] < value else (low, middle)
+        length = end - low
+        while length > 1:  # Without a branch on the values, which no processor could predict.
+            half = length // 2
+            low += half if members[low + half] <= value else 0
+            length -= half
         found[row] = low if low < end and members[low] == value else -1
     return found

@@ -41,7 +41,7 @@ class ItemSide:
 
     def rows(self, entity: str, items: np.ndarray) -> np.ndarray:
         """For each item, its row in `columns[entity]`. ABSENT is the last row, which is NaN."""
-        return items if entity == "item" else self._labels[entity].codes[items]
+        return items if entity == "item" else self._labels[entity].codes.take(items)
 
     def event_shares(self, entity: str) -> np.ndarray:
         """For each row of a group or label, its share of the events. None is quite 0."""

@@ -37,12 +37,12 @@ class Repeat(Retriever):
         return ("score", "events", "recency", "due")
 
     def propose(self, queries: Queries, k: int) -> ItemLists:
-        own, table = self._own_items(queries)
+        own, table = queries.once(self, self._own_items)
         own = ItemLists(own.offsets, own.items, table[0, :-1])
         return best_first(own.where(queries.allowed[own.items] & ~own.within(queries.excluded)), k)
 
     def score(self, queries: Queries, candidates: ItemLists) -> np.ndarray:
-        own, table = self._own_items(queries)
+        own, table = queries.once(self, self._own_items)
         return table[:, find_in_lists(own.offsets, own.items, candidates.owners, candidates.items)]
 
     def _own_items(self, queries: Queries) -> tuple[ItemLists, np.ndarray]:

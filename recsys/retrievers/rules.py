@@ -99,11 +99,13 @@ class GroupRule(Retriever):
 
     def propose(self, queries: Queries, k: int) -> ItemLists:
         excluded = queries.excluded.offsets, queries.excluded.items
-        return self.groups.best(self._liked(queries), excluded, queries.allowed, k)
+        return self.groups.best(queries.once(self, self._liked), excluded, queries.allowed, k)
 
     def score(self, queries: Queries, candidates: ItemLists) -> np.ndarray:
         groups, items = self.groups, candidates.items
-        liking = _scores_at(self._liked(queries), candidates.owners, groups.of_item[items])
+        liking = _scores_at(
+            queries.once(self, self._liked), candidates.owners, groups.of_item[items]
+        )
         return (liking * groups.shares[items])[np.newaxis]
 
     def _liked(self, queries: Queries) -> ItemLists:
@@ -289,7 +291,11 @@ def _best_members(
     for user in range(len(offsets) - 1 if k else 0):
         own = excluded_items[excluded_offsets[user] : excluded_offsets[user + 1]]
         size, floor = 0, np.float32(0)
-        for entry in range(liked_offsets[user], liked_offsets[user + 1]):
+        first, end = liked_offsets[user], liked_offsets[user + 1]
+        # The best groups go first, which raises the floor early.
+        for entry in first + top_positions(
+            likings[first:end], liked_groups[first:end], end - first
+        ):
             for item in members[starts[liked_groups[entry]] : starts[liked_groups[entry] + 1]]:
                 score = likings[entry] * shares[item]
                 if score < floor:

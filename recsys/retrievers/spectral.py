@@ -64,7 +64,7 @@ class Spectral(Retriever):
     Settings = SpectralSettings
 
     items: np.ndarray
-    """For each slot, its item code."""
+    """For each slot, its item code. Boosts fall from slot to slot."""
     slots: np.ndarray
     vectors: np.ndarray
     boosts: np.ndarray
@@ -80,38 +80,50 @@ class Spectral(Retriever):
         merit = recent_shares(past, 4.0) * (np.bincount(rows.indices, minlength=rows.shape[1]) > 0)
         kept = min(settings.max_items, np.count_nonzero(merit))
         items = np.sort(np.argsort(-merit, kind="stable")[:kept]).astype(np.int32)
-        slots = np.full(len(past.items), ABSENT, np.int32)
-        slots[items] = np.arange(len(items))
         vectors, values = top_eigenvectors(normalised(rows[:, items]), settings, rng)
         recent = recent_events(past, settings.half_life)[items]
         boosts = ((recent + 0.5) / (recent.max(initial=0) + 0.5)) ** settings.popularity
         vectors = _unit_rows(vectors * values**settings.smoothing)
-        return cls(items, slots, vectors, boosts.astype(np.float32))
+        order, slots = (
+            np.argsort(-boosts, kind="stable"),
+            np.full(len(past.items), ABSENT, np.int32),
+        )
+        slots[items[order]] = np.arange(len(items))
+        return cls(items[order], slots, vectors[order], boosts[order].astype(np.float32))
 
     @property
     def columns(self) -> tuple[str, ...]:
         return ("score", "cosine", "closest", "heaviest")
 
     def propose(self, queries: Queries, k: int) -> ItemLists:
-        history, weights, tastes = self._tastes(queries)
+        history, weights, tastes = queries.once(self, self._tastes)
         if not len(history.slots):
             return ItemLists.unscored(history.offsets, history.slots)
         excluded, allowed = queries.excluded, queries.allowed.take(self.items)
         step, found = max(_SCORES_HELD // len(self.items), 1), []
-        for start in range(0, len(queries), step):
+
+        def best(start: int, slots: int) -> ItemLists:
             users = slice(start, start + step + 1)
-            best = best_eligible(
-                tastes[start : start + step] @ self._boosted.T,
+            lists = best_eligible(
+                tastes[start : start + step] @ self._boosted[:slots].T,
                 (history.offsets[users], weights),
                 (excluded.offsets[users], excluded.items),
                 (self.items, self.slots, allowed),
                 k,
             )
-            found.append(ItemLists(*best))
+            return ItemLists(*lists)
+
+        for start in range(0, len(queries), step):
+            # No score exceeds its item's boost, so the first slots show how many more can matter.
+            head = len(self.items) // 8 + 1
+            lists = best(start, head)
+            floor = lists.scores.min() if len(lists.items) == k * len(lists) else -np.inf
+            needed = np.count_nonzero(self.boosts >= floor - 1e-5)
+            found.append(lists if needed <= head else best(start, needed))
         return found[0] if len(found) == 1 else ItemLists.concatenate(found)
 
     def score(self, queries: Queries, candidates: ItemLists) -> np.ndarray:
-        history, weights, tastes = self._tastes(queries)
+        history, weights, tastes = queries.once(self, self._tastes)
         wanted = candidates.offsets, self.slots[candidates.items]
         own = history.offsets, history.slots, weights
         return _compare(self.vectors, self.boosts, tastes, own, wanted)

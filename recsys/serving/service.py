@@ -186,7 +186,7 @@ def parsed(kind: type[Message], values: dict[str, Any] | bytes) -> Message:
 
 
 def _response(loaded: LoadedRelease, found: ItemLists) -> dict[str, Any]:
-    ids = loaded.items.ids.take(found.items).to_pylist()
+    ids = loaded.items.to_list(found.items)
     items = [
         {"item_id": item, "score": score}
         for item, score in zip(ids, found.scores.tolist(), strict=True)

@@ -37,8 +37,9 @@ class Attributes(Family):
         for group in (*side.groups, *list(side.attribute_labels)[:_COMPARED]):
             activity, (share, lift, age) = pairs.activity(group), _label_features(group)
             own = np.fmax(activity.events, 0) / events
-            own[side.rows(group, items) < 0] = np.nan
-            yield lift, own / side.event_shares(group)[side.rows(group, items)]
+            rows = side.rows(group, items)
+            own[rows < 0] = np.nan
+            yield lift, own / side.event_shares(group)[rows]
             if group not in side.groups:
                 yield from ((share, own), (age, activity.seconds_since))
         for name in side.attribute_numbers[:_COMPARED]:

@@ -22,6 +22,7 @@ from recsys.ranking.trees.lanes import LANES, WIDTH
 _LARGEST = np.iinfo(np.uint16).max
 _FEATURE, _LOW, _WIDTH, _OLD, _NEW = range(5)
 _TREES_AT_ONCE = 8
+_ZERO, _ONE = np.uint16(0), np.uint64(1)
 
 
 class Step(NamedTuple):
@@ -133,13 +134,24 @@ def _scores(
         for first in range(0, len(values), _TREES_AT_ONCE):
             for tree in range(first, first + _TREES_AT_ONCE):
                 leaves = lanes.zeros()
-                for n in range(np.uint64(step_offsets[tree]), np.uint64(step_offsets[tree + 1])):
+                n, end = np.uint64(step_offsets[tree]), np.uint64(step_offsets[tree + 1])
+                while n < end:
                     column = lanes.load(bins, steps[n, _FEATURE] * LANES)
-                    low, width, new = steps[n, _LOW], steps[n, _WIDTH], steps[n, _NEW]
+                    low, width = steps[n, _LOW], steps[n, _WIDTH]
+                    old, new = steps[n, _OLD], steps[n, _NEW]
+                    n += _ONE
                     if symmetric[tree]:
                         leaves = lanes.add(leaves, column, low, width, new)
-                    else:
-                        leaves = lanes.move(leaves, column, low, width, steps[n, _OLD], new)
+                    elif n == end or steps[n, _NEW] != new:
+                        leaves = lanes.move(leaves, column, low, width, old, new)
+                    else:  # A set of categories is many intervals, and one move.
+                        marks = lanes.clear_inside(lanes.ones(), column, low, width)
+                        while n < end and steps[n, _NEW] == new:
+                            marks = lanes.clear_inside(
+                                marks, column, steps[n, _LOW], steps[n, _WIDTH]
+                            )
+                            n += _ONE
+                        leaves = lanes.move(leaves, marks, _ZERO, _ZERO, old, new)
                 lanes.store(reached, (tree - first) * LANES, leaves)
             for row in range(len(totals)):
                 total = totals[row]

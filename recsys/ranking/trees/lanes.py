@@ -58,6 +58,30 @@ def add(typing: Any, leaves: Any, bins: Any, low: Any, width: Any, amount: Any) 
 
 
 @intrinsic
+def ones(typing: Any) -> Any:
+    return _lanes(), lambda *_: _BLOCK([_VECTOR([1] * WIDTH)] * _PARTS)
+
+
+@intrinsic
+def clear_inside(typing: Any, marks: Any, bins: Any, low: Any, width: Any) -> Any:
+    """Rows whose bin is in [low, low + width] get the mark 0. It needs no comparison masks."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def call(name: str, *operands: Any) -> Any:
+            kind = ir.FunctionType(_VECTOR, [_VECTOR] * 2)
+            function = cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{WIDTH}i16")
+            return builder.call(function, operands)
+
+        marks, bins = (cgutils.unpack_tuple(builder, block) for block in arguments[:2])
+        low, width = (_spread(builder, number) for number in arguments[2:])
+        beyond = [call("llvm.usub.sat", builder.sub(part, low), width) for part in bins]
+        parts = [call("llvm.umin", *pair) for pair in zip(marks, beyond, strict=True)]
+        return cgutils.pack_array(builder, parts)
+
+    return _lanes(_lanes, _lanes, types.uint16, types.uint16), emit
+
+
+@intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
     """`array[at : at + LANES]`."""
 

@@ -94,7 +94,7 @@ def best_eligible(
     """The lists of the `k` best in each row of users-by-slots `scores`, which is overwritten.
 
     `query` is offsets and values, `excluded` offsets and item codes, and `catalogue` each slot's
-    item, each item's slot, and whether each slot is allowed.
+    item, each item's slot, and whether each slot is allowed. Rows may end before the last slot.
     """
     (query_offsets, values), (excluded_offsets, excluded_items) = query, excluded
     item_of, slot_of, allowed = catalogue
@@ -109,7 +109,7 @@ def best_eligible(
             for slot in range(count):
                 row[slot] = row[slot] if allowed[slot] else barred
             for item in excluded_items[excluded_offsets[user] : excluded_offsets[user + 1]]:
-                if slot_of[item] >= 0:
+                if 0 <= slot_of[item] < count:
                     row[slot_of[item]] = barred
             floor = _floor(row, item_of, k)
             for slot in range(count):

@@ -1,8 +1,6 @@
 """SASRec under the retriever contract: on items or categories, alone or with a contact network."""
 
-import threading
-import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -41,7 +39,6 @@ class SasRec(Retriever):
     groups: Groups | None
     """For category sequences, the items of each token."""
     facts: dict[str, Any]
-    _last_block: threading.local = field(default_factory=threading.local, init=False, repr=False)
 
     @classmethod
     def fit(cls, past: Past, settings: SasRecSettings) -> Self:
@@ -82,7 +79,7 @@ class SasRec(Retriever):
     def propose(self, queries: Queries, k: int) -> ItemLists:
         if not self.networks:
             return ItemLists.unscored(np.zeros(len(queries) + 1, np.int64), np.empty(0, np.int32))
-        predictions, parts = self._predictions(queries), []
+        predictions, parts = queries.once(self, self._predictions), []
         click = predictions["click"]
         for chunk in click.chunks():
             table = self._blend({name: own.table(chunk) for name, own in predictions.items()})
@@ -111,7 +108,7 @@ class SasRec(Retriever):
         table = np.full((len(self.columns), len(candidates.items)), np.nan, np.float32)
         if not self.networks:
             return table
-        predictions, tokens = self._predictions(queries), self.tokens[candidates.items]
+        predictions, tokens = queries.once(self, self._predictions), self.tokens[candidates.items]
         known = np.flatnonzero((tokens >= 0) & predictions["click"].present[candidates.owners])
         owners, tokens = candidates.owners[known], tokens[known]
         parts = {name: own.at(owners, tokens) for name, own in predictions.items()}
@@ -134,17 +131,13 @@ class SasRec(Retriever):
         return (parts["click"] + weight * parts.get("contact", 0)) * self.factors[tokens]
 
     def _predictions(self, queries: Queries) -> dict[str, Predictions]:
-        """Each thread keeps its last block's, since `score` follows `propose` on one block."""
-        last, rules = self._last_block, queries.views.rules
-        if not hasattr(last, "queries") or last.queries() is not queries:
-            last.predictions = {
-                name: Predictions(
-                    weights, _sequences(name, queries.histories, rules, self.tokens), self.settings
-                )
-                for name, weights in self.networks.items()
-            }
-            last.queries = weakref.ref(queries)
-        return last.predictions
+        histories, rules = queries.histories, queries.views.rules
+        return {
+            name: Predictions(
+                weights, _sequences(name, histories, rules, self.tokens), self.settings
+            )
+            for name, weights in self.networks.items()
+        }
 
     @cached_property
     def _items(self) -> np.ndarray:
