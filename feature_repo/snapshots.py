@@ -92,9 +92,7 @@ class ViewSnapshots:
                 positions[rows] = np.where(codes < 0, ABSENT, codes + np.int64(stacked))
                 parts.append(part)
                 stacked += len(part)
-        table = pa.concat_tables(parts or [schema.empty_table()])
-        indices = as_indices(positions)
-        return list(map_blocks(lambda c: contiguous(table[c.start]).take(indices), len(names), 1))
+        return _take_columns(pa.concat_tables(parts or [schema.empty_table()]), positions)
 
     def dated_rows(self) -> Iterator[tuple[int, pa.Table]]:
         """Each cutoff's rows as stock stores need them: all null for a key that has dropped out."""
@@ -108,6 +106,21 @@ class ViewSnapshots:
             table = pa.concat_tables([table, conform(pa.table({self.key.name: gone}), schema)])
             moments = pa.repeat(pa.scalar(cutoff, MOMENT), len(table))
             yield cutoff, table.append_column(CUTOFF_COLUMN, moments)
+
+
+def _take_columns(table: pa.Table, positions: np.ndarray) -> list[pa.Array]:
+    """Null where a position is ABSENT."""
+    indices, clamped = as_indices(positions), pa.array(np.maximum(positions, 0))
+
+    def take(one: slice) -> pa.Array:
+        column = contiguous(table[one.start])
+        if column.null_count or not (len(column) and pa.types.is_primitive(column.type)):
+            return column.take(indices)
+        # Arrow is far quicker without nulls, and all such columns can share one validity bitmap.
+        values = pc.take(column, clamped, boundscheck=False).buffers()[1]
+        return pa.Array.from_buffers(column.type, len(indices), [indices.buffers()[0], values])
+
+    return list(map_blocks(take, table.num_columns, 1))
 
 
 def view_snapshots(repo: Path) -> dict[str, ViewSnapshots]:
