@@ -140,7 +140,7 @@ class Comparison:
         # Exports break within a day. A silence across midnight is a closure, as on a holiday.
         late = np.median([day.hourly_events[-1] for day in self._open])
         has_begun = self.earlier[-1].hourly_events[-1] < late / 10
-        is_closure = resumes & has_begun & (end <= np.argmax(visits[-1] > visits[-1].max() / 10))
+        is_closure = resumes & has_begun & (first < np.argmax(visits[-1] > visits[-1].max() / 10))
         closure = "it began the evening before, as when a shop closes for a holiday"
         excuses = ((~is_long, brief), (is_closure, closure), (is_long & ~is_closure, ""))
         for check, spans in (("cut_short", is_last), ("missing_hours", resumes)):
