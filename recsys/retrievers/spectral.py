@@ -118,7 +118,7 @@ class Spectral(Retriever):
             head = len(self.items) // 8 + 1
             lists = best(start, head)
             floor = lists.scores.min() if len(lists.items) == k * len(lists) else -np.inf
-            needed = np.count_nonzero(self.boosts >= floor - 1e-5)
+            needed = int(np.count_nonzero(self.boosts >= floor - 1e-5))
             found.append(lists if needed <= head else best(start, needed))
         return found[0] if len(found) == 1 else ItemLists.concatenate(found)
 
