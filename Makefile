@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/recsys demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
