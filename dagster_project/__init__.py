@@ -1,7 +1,6 @@
 """The asset graph and the command line. Importing this package does not import Dagster."""
 
-import importlib
-from typing import Any
+from recsys.base.plugins import lazy_names
 
 _MODULES = {
     "Project": "project",
@@ -11,9 +10,4 @@ _MODULES = {
     "tune": "tuning",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_names(__name__, _MODULES)

@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+import dagster as dg
+
 from dagster_project.cli.options import UI_VARIABLE
 from dagster_project.graph import build_definitions
 from dagster_project.project import Project
@@ -13,4 +15,7 @@ _options = json.loads(os.environ.get(UI_VARIABLE, "{}"))
 _workspace = Path(_options.get("workspace", "workspace")).absolute()
 _config = load_config(_options.get("config", "recsys.toml"), _options.get("flags", {}), _workspace)
 
-defs = build_definitions(Project(_config, _workspace, reports_url=_options.get("reports")))
+_project = Project(_config, _workspace, reports_url=_options.get("reports"))
+defs = dg.Definitions.merge(
+    build_definitions(_project), dg.Definitions(executor=dg.in_process_executor)
+)

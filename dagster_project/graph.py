@@ -1,77 +1,77 @@
 """Steps as Dagster assets, each with a blocking check. This graph alone orders the steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
+import pyarrow as pa
 
 from dagster_project.assets import project_steps
+from dagster_project.automation import SESSION, automation, named
 from dagster_project.metadata import asset_metadata, check_result
 from dagster_project.project import Project, Report
-from dagster_project.steps import Build, Session, Step
-from recsys.base.blocks import use_threads
+from dagster_project.session import session_resource
+from dagster_project.steps import Build, Step
+from recsys.base.blocks import use_threads, use_workers
 from recsys.base.errors import RecsysError
 from recsys.base.usage import Usage
 
-JOB = "make_release"
-_SESSION = "recsys_session"
 
+def build_definitions(
+    project: Project,
+    report: Report | None = None,
+    *,
+    prefix: str = "",
+    log_asset: dg.AssetKey | str | None = None,
+    log_columns: Sequence[str] = ("user_id", "item_id", "timestamp"),
+) -> dg.Definitions:
+    """Definitions are a function of the config and the inputs' columns.
 
-def build_definitions(project: Project, report: Report | None = None) -> dg.Definitions:
-    """Definitions are a function of the config and the inputs' columns."""
-    steps = project_steps(project)
-
-    @dg.resource(description="Holds the workspace for one run at a time.")
-    def session(context: dg.InitResourceContext) -> Iterator[Session]:
-        def waiting() -> None:
-            if context.log:
-                context.log.info(f"Waiting for another run on {project.workspace}")
-
-        with project.locked(waiting):
-            yield Session(project, steps, report or Report())
-
-    assets = [_asset(step, project) for step in steps.values()]
-    job = dg.define_asset_job(
-        JOB,
-        assets,
-        description="From the event log to a published release.",
-        executor_def=dg.in_process_executor,
-    )
-    daily = dg.ScheduleDefinition(
-        name="daily_release",
-        job=job,
-        cron_schedule="0 4 * * *",
-        execution_timezone=project.config.data.timezone,
-    )
-    return dg.Definitions(
-        assets, [daily], jobs=[job], resources={_SESSION: session}, executor=dg.in_process_executor
+    In a code location of your own, `prefix` keeps the names apart, and `log_asset` is your asset
+    that writes the files of `data.events` or, without that setting, returns the log as a frame.
+    It need not exist yet, so `log_columns` says which columns it will have.
+    """
+    shape = {"events": pa.table({name: pa.nulls(0) for name in log_columns})} if log_asset else {}
+    steps = project_steps(replace(project, frames={**project.frames, **shape}))
+    assets = [
+        _asset(step, project, prefix, None if step.deps else log_asset) for step in steps.values()
+    ]
+    resources = {named(prefix, SESSION): session_resource(project, steps, report)}
+    return dg.Definitions.merge(
+        dg.Definitions(assets, resources=resources), automation(project, assets, prefix)
     )
 
 
-def _asset(step: Step, project: Project) -> dg.AssetsDefinition:
+def _asset(
+    step: Step, project: Project, prefix: str, upstream: dg.AssetKey | str | None
+) -> dg.AssetsDefinition:
+    key, *deps = (dg.AssetKey([*filter(None, [prefix]), name]) for name in (step.name, *step.deps))
+    is_loaded = upstream and not project.config.data.events
     suite = dg.AssetCheckSpec(
-        "expectations", asset=step.name, blocking=True, description="Its Great Expectations suite."
+        "expectations", asset=key, blocking=True, description="Its Great Expectations suite."
     )
 
     @dg.asset(  # type: ignore[call-overload]
-        name=step.name,
-        group_name=step.group,
+        key=key,
+        group_name=named(prefix, step.group),
         description=step.description,
-        deps=list(step.deps),
+        deps=[upstream] if upstream and not is_loaded else deps,
+        ins={"events": dg.AssetIn(upstream)} if is_loaded else None,
         metadata={"open": dg.MetadataValue.url(project.reports_url)}
         if step.name == "report" and project.reports_url
         else None,
         kinds=set(step.kinds),
         dagster_type=dg.Nothing,
         check_specs=[suite],
-        required_resource_keys={_SESSION},
+        required_resource_keys={named(prefix, SESSION)},
     )
-    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        session: Session = getattr(context.resources, _SESSION)
+    def materialize(context: dg.AssetExecutionContext, **frames: Any) -> Iterator[Any]:
+        session = getattr(context.resources, named(prefix, SESSION))
         try:
-            with use_threads(session.project.config.threads):
-                result = _materialize(step, session, context)
+            with use_threads(project.config.threads), use_workers(session.workers):
+                session.report.started(step.name)
+                result = _materialize(Build(step, session, frames), context)
         except Exception as error:
             session.report.errors.append(error)
             if isinstance(error, RecsysError):
@@ -82,13 +82,10 @@ def _asset(step: Step, project: Project) -> dg.AssetsDefinition:
     return materialize
 
 
-def _materialize(
-    step: Step, session: Session, context: dg.AssetExecutionContext
-) -> dg.MaterializeResult[Any]:
+def _materialize(build: Build, context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+    step, session = build.step, build.session
     artifacts, report = session.project.artifacts, session.report
-    report.started(step.name)
-    notes_before = len(report.notes)
-    build, earlier = Build(step, session), artifacts.record(step.name)
+    notes_before, earlier = len(report.notes), artifacts.record(step.name)
     # Until the new record is written, nothing may take the old one for this asset's state.
     artifacts.forget(step.name)
     session.passed.pop(step.name, None)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dagster_project.steps import Build, scalars
 from data_checks.results import WORST_FIRST, spell_row
 from recsys.base.files import load_table
-from recsys.base.tables import TABLE_FILE, Feature
+from recsys.base.tables import TABLE_FILE, Feature, decoded_schema
 from recsys.log.cutoffs import spell_time
 from recsys.workspace.artifacts import Record
 
@@ -38,7 +38,9 @@ def asset_metadata(build: Build, notes: list[str]) -> dict[str, Any]:
     if TABLE_FILE in latest.files:
         table = load_table(latest.folder / TABLE_FILE)
         rows = table.slice(0, _PREVIEW_ROWS).to_pylist()
-        metadata["dagster/column_schema"] = dg.TableSchema(list(map(_column, table.schema)))
+        metadata["dagster/column_schema"] = dg.TableSchema(
+            list(map(_column, decoded_schema(table.schema)))
+        )
     if rows:
         metadata["preview"] = _table(rows)
     if notes:

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from recsys.base.errors import InputError
 from recsys.config import Config
-from recsys.workspace.artifacts import Artifacts, Record
+from recsys.config.loading import load_config
+from recsys.config.section import validated
+from recsys.config.task import TaskSettings
+from recsys.workspace.artifacts import MAIN_JOB, Artifacts, Record
 
 # Runs start at once, and Dagster neither reports usage nor captures or floods the terminal.
 _DAGSTER_YAML = """\
@@ -47,6 +50,9 @@ class Report:
     def waiting(self) -> None:
         """Another run holds the workspace."""
 
+    def expects(self, line: str) -> None:
+        """The run has estimated its memory and disk."""
+
     def started(self, asset: str) -> None:
         """A step has begun."""
 
@@ -70,12 +76,28 @@ class Project:
     """By default, publish unless a rollback holds."""
     gates_only: bool = False
     """Build only what `recsys check` needs, at the live cutoff."""
+    is_past: bool = False
+    """Rebuild an earlier cutoff, and leave the daily run's records as they are."""
     reports_url: str | None = None
     """Where `recsys ui` serves the reports, since a browser follows no link from it to a file."""
 
+    @classmethod
+    def load(cls, config: Path | str = "recsys.toml", workspace: Path | str = "workspace") -> Self:
+        workspace = Path(workspace).absolute()
+        return cls(load_config(config, workspace=workspace), workspace)
+
     @cached_property
     def artifacts(self) -> Artifacts:
-        return Artifacts(self.workspace, "check" if self.gates_only else "run")
+        job = "check" if self.gates_only else "past" if self.is_past else MAIN_JOB
+        return Artifacts(self.workspace, job)
+
+    def at_past(self, cutoff: str) -> Self:
+        config, task = self.config, self.config.task.model_dump() | {"cutoff": cutoff}
+        changes = {
+            "task": validated(TaskSettings, task, "task"),
+            "checks": config.checks.model_copy(update={"max_age": None}),
+        }
+        return replace(self, config=config.model_copy(update=changes), publish=False, is_past=True)
 
     def dagster_home(self) -> Path:
         home = self._made(self.workspace / "dagster")

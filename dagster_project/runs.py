@@ -11,7 +11,8 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from dagster_project.graph import JOB, build_definitions
+from dagster_project.automation import JOB
+from dagster_project.graph import build_definitions
 from dagster_project.project import Project, Report
 from recsys.base.errors import RecsysError
 from recsys.base.ids import contiguous

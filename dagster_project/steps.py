@@ -1,6 +1,6 @@
 """A step says what an asset is made from, how, and what checks it. `Build` is its view of a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -12,7 +12,9 @@ from pydantic_core import to_jsonable_python
 import data_checks
 from dagster_project.project import Project, Report
 from data_checks import CheckResult
+from recsys.base.blocks import Workers
 from recsys.base.errors import DamagedError, RecsysError
+from recsys.base.needs import Need, Size
 from recsys.config import Config
 from recsys.workspace.artifacts import Part, Record
 from recsys.workspace.fingerprints import code_fingerprint, fingerprint
@@ -46,6 +48,11 @@ class Step:
     kinds: frozenset[str] = frozenset()
     variant: Any = None
     """Anything else that `build` depends on."""
+    need: Callable[[Size, Config], Need] = lambda size, config: Need()
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.group in ("histories", "retrievers", "features")
 
     def recipe(self, config: Config) -> str:
         settings = [to_jsonable_python(attrgetter(name)(config)) for name in self.settings]
@@ -60,6 +67,7 @@ class Session:
     project: Project
     steps: dict[str, Step]
     report: Report
+    workers: Workers | None = None
     passed: dict[str, Record] = field(default_factory=dict)
 
     def require(self, asset: str) -> Record:
@@ -83,7 +91,8 @@ class Session:
 
 
 class Build:
-    def __init__(self, step: Step, session: Session) -> None:
+    def __init__(self, step: Step, session: Session, frames: Mapping[str, Any] = {}) -> None:
+        self.frames = {**session.project.frames, **frames}
         self.step, self.session, self.project = step, session, session.project
         self.recipe = step.recipe(self.project.config)
         self.inputs = {name: session.require(name).digest for name in step.deps}
@@ -118,9 +127,12 @@ class Build:
     def obtain(
         self, fill: Callable[[Path], Summary], *reads: Any, cutoff: int | None = None
     ) -> Sealed:
-        """The artifact for this recipe and `reads`: by default, the whole of every input."""
+        return self.obtain_at(self.folder(*reads, cutoff=cutoff), fill, cutoff)
+
+    def folder(self, *reads: Any, cutoff: int | None = None) -> Path:
+        """Of the artifact for this recipe and `reads`: by default, the whole of every input."""
         key = fingerprint(self.recipe, self._contact_events(), cutoff, *(reads or [self.inputs]))
-        return self.obtain_at(self.project.artifacts.folder(self.step.name, key), fill, cutoff)
+        return self.project.artifacts.folder(self.step.name, key)
 
     def obtain_at(
         self, folder: Path, fill: Callable[[Path], Summary], cutoff: int | None = None

@@ -102,7 +102,17 @@ def _studies(what: str, build: Build) -> tuple[list[tuning.Study], Any]:
 def _unread(what: str) -> set[str]:
     """Sections whose change does not start a search afresh."""
     later = {"weights": {"retrievers", *RANKERS}, "linear": {*RANKERS}, "rankers": set()}[what]
-    return {"data", "checks", "stores", "releases", "threads", "blend", *later}
+    return {
+        "data",
+        "checks",
+        "stores",
+        "releases",
+        "threads",
+        "preflight",
+        "cluster",
+        "blend",
+        *later,
+    }
 
 
 def _without(tuned: Values, what: str) -> dict[str, Any]:

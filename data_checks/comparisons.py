@@ -19,12 +19,7 @@ _NEARBY_HOURS = 3
 
 def event_rows(log: EventLog, rows: np.ndarray) -> Rows:
     """The first of these events, in the user's ids."""
-    rows = rows[:SAMPLES]
-    return (
-        EventLog(log.times[rows], {name: column.rows(rows) for name, column in log.columns.items()})
-        .to_table()
-        .to_pylist()
-    )
+    return log.rows(rows[:SAMPLES]).to_table().to_pylist()
 
 
 @dataclass(frozen=True)

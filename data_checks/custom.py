@@ -10,6 +10,7 @@ from data_checks.results import SAMPLES, WORST_FIRST, CheckResult, plain, printa
 from data_checks.verdicts import crash_of, eve_of, stake, validate, waiver_note
 from recsys.base.errors import InputError
 from recsys.base.plugins import find_class
+from recsys.base.tables import decoded
 from recsys.config import Config
 from recsys.config.checks import Expectation, unknown
 from recsys.log.cutoffs import spell_time
@@ -39,7 +40,7 @@ def check_own(
     ]
     results = []
     for cutoff in sorted(cutoffs, reverse=True) if chosen else ():
-        table = table_at(cutoff)
+        table = decoded(table_at(cutoff))
         frame = table.to_pandas()
         subject = f"{asset} at {spell_time(cutoff, config.data.timezone)}"
         for own in chosen:

@@ -24,7 +24,9 @@ from data_checks.tables import (
     repeated,
 )
 from data_checks.verdicts import Measure, eve_of, judge
-from recsys.base.tables import Feature, declared
+from recsys.base.ids import contiguous
+from recsys.base.ragged import owners_of
+from recsys.base.tables import Feature, declared, decoded_schema
 from recsys.config import Config
 from recsys.log.cutoffs import spell_time
 
@@ -45,7 +47,9 @@ def check_snapshots(view: str, tables: Mapping[int, pa.Table], config: Config) -
     measures = [Measure("rows", not tables, view, "has no snapshot")]
     for cutoff in cutoffs:
         where = f" at {spell_time(cutoff, config.data.timezone)}"
-        own = _measure_table(view, tables[cutoff], tables[cutoffs[-1]].schema, where)
+        own = _measure_table(
+            view, tables[cutoff], decoded_schema(tables[cutoffs[-1]].schema), where
+        )
         for measure in own:
             is_emptiness = measure.cause in (_NO_ROWS, _ALL_NULL)
             excuse = _excuse(view, cutoff == cutoffs[-1], config) if is_emptiness else ""
@@ -72,7 +76,7 @@ def _kind(view: str) -> str:
 
 def _measure_table(view: str, table: pa.Table, latest: pa.Schema, where: str) -> Iterator[Measure]:
     yield Measure("rows", not len(table), view + where, _NO_ROWS)
-    schema = list(_measure_schema(view, table.schema, latest, where))
+    schema = list(_measure_schema(view, decoded_schema(table.schema), latest, where))
     yield from schema
     if not len(table) or any(measure.value for measure in schema):
         return
@@ -108,9 +112,7 @@ def _rules(kind: str, block: Block) -> Iterator[Breach]:
     for feature in declared(block.table.schema):
         name = feature.name
         if feature.nulls == "never":
-            yield Breach(
-                "nulls", name, "has {} nulls", nulls_of(block.table[name].combine_chunks())
-            )
+            yield Breach("nulls", name, "has {} nulls", nulls_of(contiguous(block.table[name])))
         if name in block.lists:
             yield Breach("nulls", name, "has {} null members", nulls_of(block.values(name)), True)
         yield from number_rules(block, name, feature)
@@ -136,9 +138,7 @@ def _rules(kind: str, block: Block) -> Iterator[Breach]:
         yield Breach(
             "duplicates", first, "has {} repeated neighbours", repeated(offsets, ids), True
         )
-        owners = block.values(block.table.schema.names[0]).take(
-            pc.list_parent_indices(block.table[first].combine_chunks())
-        )
+        owners = block.values(block.table.schema.names[0]).take(owners_of(offsets))
         mask = pc.equal(ids, owners).fill_null(False).to_numpy(zero_copy_only=False)
         yield Breach("self_links", first, "has {} links from an item to itself", mask, True)
 

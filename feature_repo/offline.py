@@ -99,7 +99,8 @@ class SnapshotOfflineStore(OfflineStore):
     def get_table_column_names_and_types_from_data_source(
         self, config: RepoConfig, data_source: Any
     ) -> list[tuple[str, str]]:
-        stored = ViewSnapshots.of(data_source, config.repo_path).latest.table.schema
+        snapshots = ViewSnapshots.of(data_source, config.repo_path)
+        stored = snapshots.key, *snapshots.features
         return [*((field.name, str(field.type)) for field in stored), (CUTOFF_COLUMN, str(MOMENT))]
 
 

@@ -24,6 +24,7 @@ from feature_repo.snapshots import MOMENT, ViewSnapshots, as_keys
 from feature_repo.values import to_values
 from recsys.base.errors import InputError
 from recsys.base.ids import ABSENT, as_indices
+from recsys.base.tables import decoded
 from recsys.log.calendar import SECOND, to_datetime
 
 
@@ -44,14 +45,14 @@ class _Reader:
         self.key = view.projection.join_key_map.get(snapshots.key.name, snapshots.key.name)
         self.names = [f"{label}__{name}" for name in features] if full_names else features
         self.cutoff = snapshots.latest.cutoff
-        self.known = snapshots.latest.keys
+        self.key_type, self.codes = snapshots.key.type, snapshots.latest.codes
         self._table = snapshots.latest.table.select(features)
-        self._null_row = self._table.take(as_indices(np.array([ABSENT])))
+        self._null_row = decoded(self._table.take(as_indices(np.array([ABSENT]))))
 
     def rows(self, codes: np.ndarray) -> pa.Table:
         if len(codes) == 1:
-            return self._null_row if codes[0] == ABSENT else self._table.slice(codes[0], 1)
-        return self._table.take(as_indices(codes))
+            return self._null_row if codes[0] == ABSENT else decoded(self._table.slice(codes[0], 1))
+        return decoded(self._table.take(as_indices(codes)))
 
 
 class ArrowResponse(OnlineResponse):
@@ -65,10 +66,10 @@ class ArrowResponse(OnlineResponse):
                 raise InputError(f"entity_rows has no {reader.key}; give one for each row")
             if reader.key not in self._keys:
                 values = _plain(entity_rows[reader.key])
-                self._keys[reader.key] = as_keys(values, reader.known.ids.type)
+                self._keys[reader.key] = as_keys(values, reader.key_type)
         if len({len(keys) for keys in self._keys.values()}) > 1:
             raise InputError(f"entity_rows must have equally many of {' and '.join(self._keys)}")
-        self._codes = [reader.known.codes(self._keys[reader.key]) for reader in readers]
+        self._codes = [reader.codes(self._keys[reader.key]) for reader in readers]
         self.tables = [
             reader.rows(codes) for reader, codes in zip(readers, self._codes, strict=True)
         ]
@@ -155,7 +156,7 @@ class SnapshotOnlineStore(OnlineStore):
         names = requested_features or [field.name for field in table.features]
         reader = _Reader(table, names, False, config.repo_path)
         keys = _plain([key.entity_values[0] for key in entity_keys])
-        codes = reader.known.codes(as_keys(keys, reader.known.ids.type))
+        codes = reader.codes(as_keys(keys, reader.key_type))
         rows = zip(*map(to_values, reader.rows(codes).columns), strict=True)
         moment = to_datetime(reader.cutoff)
         return [

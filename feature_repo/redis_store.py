@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-import yaml
 from feast import FeatureStore
 from feast.infra.online_stores.helpers import _redis_key
 from feast.infra.online_stores.redis import RedisOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from redis import RedisError
 
-from feature_repo.repo import CONFIG_FILE, open_repo
-from feature_repo.snapshots import view_snapshots
+from feature_repo.publishing import online_settings
+from feature_repo.repo import open_repo
+from feature_repo.snapshots import as_keys, view_snapshots
 from feature_repo.values import to_values
 from recsys.base.errors import InputError, RecsysError
+from recsys.base.tables import decoded
 from recsys.config.stores import VARIABLE
 from recsys.log.calendar import to_datetime
 
@@ -23,31 +24,33 @@ _BATCH_ROWS = 5000
 _BATCH_BYTES = 8 << 20
 
 
-def load_online(repo: Path) -> None:
-    """Make the latest snapshots readable online. The default store reads them where they are."""
+def load(repo: Path) -> None:
     store = open_repo(repo)
-    if store.config.online_store.type != "redis":
-        return
     with _connected(store) as redis:
         for name, snapshots in view_snapshots(store.repo_path).items():
             view, names = store.get_feature_view(name), snapshots.features.names
             moment = to_datetime(snapshots.latest.cutoff)
-            for batch in _batches(snapshots.latest.table):
-                rows = zip(_entity_keys(batch), *map(to_values, batch.columns[1:]), strict=True)
+            for batch in _batches(snapshots.latest.visible()):
+                features = decoded(pa.table(batch)).columns[1:]
+                rows = zip(_entity_keys(batch), *map(to_values, features), strict=True)
                 data = [(key, dict(zip(names, r, strict=True)), moment, None) for key, *r in rows]
                 redis.online_write_batch(store.config, view, [*data], None)
 
 
-def drop_online(repo: Path) -> None:
-    """Remove a release's keys from Redis. Call this while its files are still there."""
+def drop(repo: Path, users: pa.Array | None = None) -> None:
+    """Remove the release's keys: all, or only those of these users."""
     store = open_repo(repo)
-    if store.config.online_store.type != "redis":
-        return
     # Feast's teardown would also take the keys of any project whose name ends in this one's.
     with _connected(store) as redis:
         client = redis._get_client(store.config.online_store)
         for snapshots in view_snapshots(store.repo_path).values():
-            for batch in _batches(snapshots.latest.table.select([0])):
+            key, table = snapshots.key, snapshots.latest.table.select([0])
+            if users is not None:
+                ids = (
+                    as_keys(users, key.type).drop_null() if key.name == "user_id" else table[0][:0]
+                )
+                table = pa.table({key.name: ids})
+            for batch in _batches(table):
                 client.unlink(*(_redis_key(store.project, key) for key in _entity_keys(batch)))
 
 
@@ -65,7 +68,7 @@ def redis_failures(store: FeatureStore) -> Iterator[None]:
             ) from None
         if not isinstance(error, RedisError):
             raise
-        written = yaml.safe_load((store.repo_path / CONFIG_FILE).read_bytes())["online_store"]
+        written = online_settings(store.repo_path)
         address = next(part for part in written["connection_string"].split(",") if "=" not in part)
         raise RecsysError(
             f"Redis at {address} failed with {type(error).__name__}; check that it is running "

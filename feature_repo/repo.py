@@ -9,11 +9,11 @@ from feast import FeatureStore, FeatureView, FileSource, RepoConfig
 from feast.infra.registry.file import FileRegistryStore
 
 from feature_repo.definitions import NO_SERVICES, Services, feast_objects
+from feature_repo.publishing import CONFIG_FILE
 from feature_repo.snapshots import EXPORT_FILE, ViewSnapshots, view_snapshots
 from recsys.base.errors import InputError
 from recsys.config.stores import StoreSettings
 
-CONFIG_FILE = "feature_store.yaml"
 REGISTRY_FILE = "registry.db"
 
 _CONFIG = """\

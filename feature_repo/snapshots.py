@@ -14,8 +14,9 @@ from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
 from recsys.base.files import load_table
 from recsys.base.ids import ABSENT, Ids, Vocabulary, as_id_type, as_indices, contiguous
-from recsys.base.tables import list_parts
+from recsys.base.tables import decoded, decoded_schema, list_parts
 from recsys.features.source import snapshot_paths
+from recsys.workspace.erasures import Erasures
 
 CUTOFF_COLUMN = "snapshot_cutoff"
 EXPORT_FILE = "snapshots.parquet"
@@ -27,6 +28,21 @@ class Snapshot:
         self.cutoff = cutoff
         self.table = load_table(path)
         self.keys = Vocabulary(self.table[0])
+        is_personal = self.table.field(0).name == "user_id"
+        self._erasures = Erasures.of_release(path.parents[2]) if is_personal else None
+
+    def codes(self, keys: pa.Array) -> np.ndarray:
+        """Each key's row, or ABSENT if it has none or is an erased user."""
+        codes = self.keys.codes(keys)
+        if self._erasures and len(erased := self._erasures.codes(self.keys)):
+            codes[np.isin(codes, erased)] = ABSENT
+        return codes
+
+    def visible(self) -> pa.Table:
+        """The table without the erased users."""
+        if not (self._erasures and len(erased := self._erasures.codes(self.keys))):
+            return self.table
+        return self.table.take(np.delete(np.arange(len(self.table)), erased))
 
 
 class ViewSnapshots:
@@ -61,7 +77,7 @@ class ViewSnapshots:
     @cached_property
     def features(self) -> pa.Schema:
         """The latest schema less its key. Older snapshots are made to fit it."""
-        return self.latest.table.schema.remove(0)
+        return decoded_schema(self.latest.table.schema).remove(0)
 
     def as_of(
         self, keys: Ids, times: np.ndarray, names: Sequence[str], max_age: int = 0
@@ -78,12 +94,14 @@ class ViewSnapshots:
             if not len(rows):
                 return rows, schema.empty_table(), rows
             snapshot = self.at(cutoff)
-            codes = snapshot.keys.codes(keys if len(rows) == len(keys) else keys.take(rows))
-            part = conform(snapshot.table, schema)
-            # Stacking snapshots copies them, so one that few rows need is cut down first.
-            if len(rows) < min(len(part), len(keys)):
+            codes = snapshot.codes(keys if len(rows) == len(keys) else keys.take(rows))
+            part = snapshot.table.select(
+                [n for n in snapshot.table.column_names if n in names] or [0]
+            )
+            # Stacking or decoding a snapshot copies it, so it is cut down to the rows first.
+            if len(rows) < len(part):
                 part, codes = part.take(as_indices(codes)), np.arange(len(rows))
-            return rows, part, codes
+            return rows, conform(part, schema), codes
 
         parts, stacked = [], 0
         positions = np.full(len(keys), ABSENT, np.int64)
@@ -99,7 +117,7 @@ class ViewSnapshots:
         schema = self.features.insert(0, self.key.with_nullable(True))
         earlier = pa.array([], self.key.type)
         for cutoff in self.cutoffs:
-            table = conform(self.at(cutoff).table, schema)
+            table = conform(self.at(cutoff).visible(), schema)
             table = table.filter(table[0].is_valid()) if table[0].null_count else table
             gone = earlier.filter(pc.invert(pc.is_in(earlier, table[0])))
             earlier = contiguous(table[0])
@@ -110,6 +128,8 @@ class ViewSnapshots:
 
 def _take_columns(table: pa.Table, positions: np.ndarray) -> list[pa.Array]:
     """Null where a position is ABSENT."""
+    if len(table) == len(positions) and np.array_equal(positions, np.arange(len(table))):
+        return list(map(contiguous, table.columns))
     indices, clamped = as_indices(positions), pa.array(np.maximum(positions, 0))
 
     def take(one: slice) -> pa.Array:
@@ -143,7 +163,7 @@ def as_keys(values: Ids | Sequence[Any] | np.ndarray, kind: pa.DataType) -> pa.A
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The columns of `schema` in its types, all null where `table` lacks one."""
-    present = set(table.column_names)
+    table, present = decoded(table), set(table.column_names)
     columns = [
         _as_type(table[field.name], field.type)
         if field.name in present

@@ -41,6 +41,10 @@ class FeastSource:
         # Feast makes these on first use, with no lock.
         _ = self.store.registry, self.store.provider.online_store
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """A cluster's worker opens the repo for itself."""
+        return type(self), (self.store.repo_path,)
+
     def historical(self, view: str, keys: pa.Array, cutoff: int) -> pa.Table:
         refs = self._references([view])
         key, schema = self._views[view].key, self._views[view].features

@@ -6,9 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 import data_checks
+from dagster_project.preflight import preflight
 from dagster_project.project import Project
 from dagster_project.steps import Build, Step
+from recsys.base.errors import InputError
 from recsys.base.files import load_json, load_table, save_json, save_table
+from recsys.base.needs import Need
 from recsys.ingest import input_files, read_dataset
 from recsys.log.catalogue import GROUPS, rows_before
 from recsys.log.cutoffs import (
@@ -20,6 +23,7 @@ from recsys.log.cutoffs import (
     window_end,
 )
 from recsys.log.events import Dataset, EventLog
+from recsys.workspace.erasures import Erasures
 from recsys.workspace.fingerprints import file_fingerprint, fingerprint
 from recsys.workspace.sealed import Sealed, Summary
 
@@ -39,6 +43,9 @@ def steps(project: Project, columns: dict[str, tuple[str, ...]]) -> list[Step]:
         ),
         preview=lambda build: _last_events(build.made[None]),
         kinds=frozenset({"duckdb"}),
+        need=lambda size, _: Need(
+            60 * size.events + 100 * size.items, 20 * size.events + 48 * size.items
+        ),
     )
     catalogue = Step(
         "catalogue",
@@ -60,7 +67,14 @@ def steps(project: Project, columns: dict[str, tuple[str, ...]]) -> list[Step]:
         "The live cutoff, and past ones on a fixed grid of horizons to learn and evaluate on.",
         _plan,
         deps=tuple(step.name for step in sources),
-        settings=("task", "history.contact_events", "training.cutoffs", "data.timezone"),
+        settings=(
+            "task",
+            "history.contact_events",
+            "training.cutoffs",
+            "training.every",
+            "training.max_events",
+            "data.timezone",
+        ),
         preview=lambda build: list(load_json(build.made[None].folder / "plan.json").values()),
         variant=project.gates_only,
     )
@@ -85,9 +99,11 @@ def planned(build: Build) -> dict[int, dict[str, str]]:
 
 
 def _read_files(build: Build) -> None:
-    settings, frames = build.project.config.data, build.project.frames
+    settings, frames = build.project.config.data, build.frames
+    erased = Erasures(build.project.workspace).ids()
 
     def fill(folder: Path, dataset: Dataset) -> Summary:
+        dataset = dataset.without_users(erased)
         log = dataset.events
         log.save(folder)
         for name in _TABLES:
@@ -107,10 +123,25 @@ def _read_files(build: Build) -> None:
 
     if frames:
         read = read_dataset(settings, frames)
-        build.obtain(lambda folder: fill(folder, read), read.events, read.items, read.users)
+        target = build.folder(read.events, read.items, read.users, erased)
     else:
-        files = [(path.name, file_fingerprint(path)) for path in input_files(settings)]
-        build.obtain(lambda folder: fill(folder, read_dataset(settings)), files)
+        # With its folders, since one such as event_type=buy gives a column.
+        files = [(str(path), file_fingerprint(path)) for path in input_files(settings)]
+        read, target = None, build.folder(files, erased)
+    preflight(build, is_log_new=not target.exists())
+    build.obtain_at(target, lambda folder: fill(folder, read or read_dataset(settings)))
+    _refuse_other_labels(build, dataset_of(build.made[None]))
+
+
+def _refuse_other_labels(build: Build, dataset: Dataset) -> None:
+    """A log that another asset gives was not there to be looked at when the graph was defined."""
+    found = [] if dataset.items is None else dataset.items.schema.names
+    for group in GROUPS:
+        if (f"{group}_id" in found) != (f"{group}_features" in build.session.steps):
+            raise InputError(
+                f"the inputs and the asset graph differ in {group}_id; reload the definitions, and "
+                "if the log is an asset of yours, name all its columns in log_columns"
+            )
 
 
 def _absent(dataset: Dataset) -> list[str]:
@@ -171,13 +202,13 @@ def _plan(build: Build) -> None:
         for cutoff, role in (roles | {live: "live"}).items():
             items = rows_before(dataset.items, cutoff)
             if items is not None and "available" in items.schema.names:
-                items = items.drop_columns(
-                    "available"
-                )  # It tells of today, so no snapshot reads it.
+                # It tells of today, so no snapshot reads it.
+                items = items.drop_columns("available")
             entries[cutoff] = {
                 "cutoff": spell_time(cutoff, config.data.timezone),
                 "role": role,
                 "events": fingerprint(log.between(None, cutoff)),
+                "item_ids": fingerprint(None if items is None else items["item_id"]),
                 "items": fingerprint(items),
                 "users": fingerprint(rows_before(dataset.users, cutoff)),
                 "future": ""

@@ -38,7 +38,7 @@ _CODE = ("recsys.ranking", "recsys.training")
 
 def steps() -> list[Step]:
     def ranker(name: str, description: str, dependency: str) -> Step:
-        settings = (name, "training", "blend.weights", "seed")
+        settings = (name, "training.folds", "training.target_weighting", "blend.weights", "seed")
         return Step(
             name,
             "rankers",
@@ -58,7 +58,7 @@ def steps() -> list[Step]:
             "LightGBM's features: the Mean Variance index drops weak ones, then importance picks.",
             _select,
             deps=("training_table",),
-            settings=("selection", "training", "seed"),
+            settings=("selection", "training.target_weighting", "seed"),
             code=_CODE,
             preview=lambda build: sorted(
                 load_json(build.made[None].folder / "selection.json"),

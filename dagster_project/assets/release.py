@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import data_checks
 import feature_repo
-from dagster_project.assets.inputs import planned
+from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.rankers import SHIPPED
 from dagster_project.assets.snapshots import past_at
 from dagster_project.assets.training import (
@@ -25,6 +25,7 @@ from dagster_project.steps import Build, Step, scalars
 from data_checks import CheckResult
 from recsys.base.files import load_array, load_json, load_table, save_arrays, save_json, save_table
 from recsys.base.ids import as_id_type, contiguous
+from recsys.base.needs import Need
 from recsys.features.source import snapshot_path
 from recsys.lists.availability import AvailabilityUpdates, unavailable_in_catalogue
 from recsys.lists.eligibility import Eligibility
@@ -32,6 +33,7 @@ from recsys.lists.output import save_lists, saved_batches
 from recsys.lists.recommender import Recommender
 from recsys.log.calendar import to_datetime
 from recsys.ranking.ranker import Blend
+from recsys.retrievers.registry import configured_retrievers
 from recsys.serving.loaded import LoadedRelease
 from recsys.serving.parity import verify_parity
 from recsys.workspace.fingerprints import fingerprint
@@ -47,6 +49,11 @@ from recsys.workspace.release import (
 )
 from recsys.workspace.releases import Releases
 from recsys.workspace.sealed import Summary, link
+from recsys.workspace.track_record import TrackRecord
+
+_REALISED = "realised.json"
+# These say where and how fast a run goes, and change nothing in its release.
+_MACHINE = {"threads", "preflight", "cluster"}
 
 
 def steps() -> list[Step]:
@@ -60,6 +67,9 @@ def steps() -> list[Step]:
             settings=ASSEMBLY_SETTINGS,
             code=(*ASSEMBLY_CODE, "recsys.ranking", "recsys.lists"),
             suite=_check_lists,
+            need=lambda size, config: Need(
+                300 * size.items, 14 * config.task.k * size.users, "lower task.k"
+            ),
             preview=lambda build: [
                 row for batch in _lists(build, 1) for row in batch[:10].to_pylist()
             ],
@@ -76,12 +86,22 @@ def steps() -> list[Step]:
             once_passed=_publish,
         ),
         Step(
+            "realised_recall",
+            "output",
+            "The recall that each published release turned out to have, once its horizon passed.",
+            _track,
+            deps=("release",),
+            code=("recsys.workspace", "recsys.training"),
+            preview=lambda build: load_json(build.made[None].folder / _REALISED)[::-1][:30],
+        ),
+        Step(
             "report",
             "output",
             "One HTML page on the release: its recall, where that is lost, and what it cost.",
             _render,
-            deps=("release",),
+            deps=("release", "realised_recall"),
             code=("recsys.report",),
+            once_passed=_prune,
             kinds=frozenset({"matplotlib"}),
         ),
     ]
@@ -127,14 +147,17 @@ def _check_lists(build: Build) -> list[CheckResult]:
 
 def _assemble(build: Build) -> None:
     config, cutoff, store = chosen_config(build), max(planned(build)), build.one("feature_store")
-    models = fingerprint(store.digest, build.one("blend").digest, config.model_dump(mode="json"))
+    settings = config.model_dump(mode="json", exclude=_MACHINE)
+    models = fingerprint(store.digest, build.one("blend").digest, settings)
     key = fingerprint(build.recipe, build.inputs, models)
     name = f"{to_datetime(cutoff, config.data.timezone):%Y%m%d}-{key[:8]}"
 
     def fill(folder: Path) -> Summary:
         # What serving reads is the release's own copy, so no damage elsewhere can reach it.
+        dropped = config.retrievers.keys() - {spec.name for spec in configured_retrievers(config)}
+        unused = ["features/*.parquet", *(f"snapshots/*Z/{name}/*" for name in dropped)]
         for file in store.files:
-            if "/" in file and not fnmatch(file, "features/*.parquet"):
+            if "/" in file and not any(fnmatch(file, pattern) for pattern in unused):
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copy2 if is_served(file, cutoff) else link)(
                     store.folder / file, folder / file
@@ -154,7 +177,7 @@ def _assemble(build: Build) -> None:
             for asset, own in build.session.passed.items()
         }
         save_json(folder / STEPS_FILE, costs)
-        save_json(folder / "config.json", config.model_dump(mode="json"))
+        save_json(folder / "config.json", settings)
         save_json(
             folder / "checks.json",
             {asset: own.checks for asset, own in build.session.passed.items()},
@@ -202,6 +225,7 @@ def _publish(build: Build) -> None:
             feature_repo.load_online(release)
 
     try:
+        feature_repo.drop_erased(folder)  # Those erased since the run began.
         if project.publish is False:
             outcome = (
                 f"Release {folder.name} is ready; `recsys publish {folder.name}` makes it live."
@@ -209,9 +233,27 @@ def _publish(build: Build) -> None:
         else:
             outcome = (releases.publish if project.publish else releases.offer)(folder.name, load)
         report.release, report.outcome = folder, outcome
+        build.links["outcome"] = outcome
     finally:
         releases.prune(settings.keep, folder.name, feature_repo.drop_online)
-        project.artifacts.prune(list(build.session.steps), settings.keep_snapshots)
+
+
+def _track(build: Build) -> None:
+    record, log = TrackRecord(build.project.workspace), build.one("event_log")
+    record.update(
+        dataset_of(log).events, log.digest, max(planned(build)), build.config.data.timezone
+    )
+    realised = record.realised()
+
+    def fill(folder: Path) -> Summary:
+        save_json(folder / _REALISED, realised)
+        return {"releases": len(realised)} | (realised[-1] if realised else {})
+
+    build.obtain(fill, realised)
+
+
+def _prune(build: Build) -> None:
+    build.project.artifacts.prune(list(build.session.steps), build.config.releases.keep_snapshots)
 
 
 def _render(build: Build) -> None:
@@ -220,7 +262,8 @@ def _render(build: Build) -> None:
     def fill(folder: Path) -> Summary:
         from recsys.report.page import write_report
 
-        write_report(release, folder / "report.html")
+        realised = load_json(build.one("realised_recall").folder / _REALISED)
+        write_report(release, folder / "report.html", realised)
         return {"release": release.id}
 
     page = build.session.report.page = Releases(project.workspace).report_path(release.id)

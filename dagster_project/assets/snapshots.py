@@ -10,8 +10,10 @@ from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.steps import Build, Step, check_figures
 from data_checks import CheckResult
 from recsys.base.files import load_table, save_json, save_table
+from recsys.base.needs import Need, Size
 from recsys.base.tables import TABLE_FILE
 from recsys.config import Config
+from recsys.config.task import HistorySettings
 from recsys.features.families import configured_families
 from recsys.features.stored import feature_table
 from recsys.history.past import Past, UserLog
@@ -23,7 +25,16 @@ from recsys.workspace.sealed import Summary
 
 MODEL_FOLDER = "model"
 # What gives events their meanings and weights.
-_RULES = ("history", "task.horizon", "task.target_events", "task.exclude_seen")
+_RULES = (
+    *(
+        f"history.{name}"
+        for name in HistorySettings.model_fields
+        if name not in ("max_items", "stored_views")
+    ),
+    "task.horizon",
+    "task.target_events",
+    "task.exclude_seen",
+)
 
 Snapshotter = Callable[[Past, Path], Summary]
 
@@ -48,6 +59,9 @@ def steps(
         _group_by_user,
         deps=("cutoffs",),
         settings=("data.timezone",),
+        need=lambda size, _: Need(
+            80 * size.events, 29 * size.events + 56 * size.users + 16 * size.items
+        ),
         suite=_check_tables,
         kinds=frozenset({"feast"}),
     )
@@ -84,7 +98,7 @@ def _group_by_user(build: Build) -> None:
             table = log.histories.to_table(log.users.ids, log.codebook)
             return _saved(folder, table) | {"events": len(log.events.items)}
 
-        build.obtain(fill, known["events"], known["items"], cutoff=cutoff)
+        build.obtain(fill, known["events"], known["item_ids"], cutoff=cutoff)
 
 
 def _at_each_cutoff(make: Snapshotter, *tables: str) -> Callable[[Build], None]:
@@ -116,6 +130,9 @@ def _view_step(name: str) -> Step:
         _at_each_cutoff(make),
         deps=("user_history",),
         settings=_RULES,
+        need=lambda size, _: Need(
+            40 * size.events, 6.5 * size.events + 24 * size.users + 8 * size.items
+        ),
         suite=_check_tables,
         kinds=frozenset({"feast"}),
     )
@@ -133,7 +150,7 @@ def _retriever_step(spec: RetrieverSpec) -> Step:
         return summary | ({} if index is None else _saved(folder, index))
 
     def fit(build: Build) -> None:
-        _at_each_cutoff(make, "items", "users")(build)
+        _at_each_cutoff(make, *spec.reads)(build)
         note = list(build.made.values())[-1].summary.get("note")
         if note and build.config.retrieval.shares == "fixed":  # Otherwise the budget drops it.
             build.note(f"{spec.name}: {note}.")
@@ -151,11 +168,17 @@ def _retriever_step(spec: RetrieverSpec) -> Step:
         settings=(*_RULES, "seed"),
         code=("recsys.retrievers", spec.kind.__module__),
         suite=suite,
+        need=lambda size, _: spec.settings.need(size),
         variant=[spec.kind.__qualname__, fitted_with],
     )
 
 
 def _feature_step(entity: str, families: tuple[str, ...]) -> Step:
+    def need(size: Size, _: Config) -> Need:
+        rows = {"user": size.users, "item": size.items}.get(entity, 0)
+        table = rows * (40 + 40 * len(families))
+        return Need(45 * size.events + 3 * table, table, "name fewer features.families")
+
     return Step(
         f"{entity}_features",
         "features",
@@ -166,6 +189,7 @@ def _feature_step(entity: str, families: tuple[str, ...]) -> Step:
         deps=("user_history",),
         settings=(*_RULES, "features"),
         code=("recsys.features", "recsys.retrievers.popular", *families),
+        need=need,
         suite=_check_tables,
         kinds=frozenset({"feast"}),
     )

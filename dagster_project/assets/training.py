@@ -11,6 +11,7 @@ from dagster_project.assets.inputs import dataset_of, planned
 from dagster_project.assets.snapshots import MODEL_FOLDER, view_name
 from dagster_project.steps import Build, Step
 from recsys.base.files import load_json, load_table, save_json, save_table
+from recsys.base.needs import Need, Size
 from recsys.base.tables import TABLE_FILE, declared
 from recsys.candidates.snapshot import Retrieval, Snapshot, models_path
 from recsys.config import Config
@@ -35,6 +36,14 @@ _WINDOW_SETTINGS = (
     "task.horizon",
     "task.target_events",
     "task.exclude_seen",
+)
+
+
+_SAMPLING = (
+    "training.positives_per_user",
+    "training.negatives_per_user",
+    "training.negatives_per_positive",
+    "training.max_rows",
 )
 
 
@@ -76,6 +85,7 @@ def steps(snapshot_steps: list[Step]) -> list[Step]:
             _retrieve,
             deps=("budget",),
             settings=(*_WINDOW_SETTINGS, "training.users"),
+            need=_candidates_need,
             code=ASSEMBLY_CODE,
         ),
         Step(
@@ -85,7 +95,8 @@ def steps(snapshot_steps: list[Step]) -> list[Step]:
             "through Feast.",
             _join,
             deps=("candidates",),
-            settings=(*_WINDOW_SETTINGS, "training"),
+            settings=(*_WINDOW_SETTINGS, *_SAMPLING),
+            need=_rows_need,
             code=ASSEMBLY_CODE,
             suite=lambda build: data_checks.check_training_table(
                 tables_of(build.made), build.config
@@ -93,6 +104,19 @@ def steps(snapshot_steps: list[Step]) -> list[Step]:
             kinds=frozenset({"feast"}),
         ),
     ]
+
+
+def _candidates_need(size: Size, config: Config) -> Need:
+    each = 8 * config.retrieval.candidates + 40 * size.events / max(size.users, 1)
+    window = min(config.training.users, size.users) * each
+    return Need(5 * window, config.training.cutoffs * window, "lower training.users")
+
+
+def _rows_need(size: Size, config: Config) -> Need:
+    """The rankers hold a few copies of these rows."""
+    columns = 40 * len(config.features.families) + 6 * len(config.retrievers) + 20
+    table = 4 * columns * min(config.training.max_rows, size.events)
+    return Need(5 * table + 200 * size.items, table, "lower training.max_rows")
 
 
 def staged(build: Build) -> tuple[Path, FeatureSource]:

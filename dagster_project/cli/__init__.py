@@ -3,9 +3,22 @@
 import os
 import sys
 
+import platformdirs
 import typer
 
-from dagster_project.cli import check, demo, explain, init, releases, report, run, serve, tune, ui
+from dagster_project.cli import (
+    check,
+    demo,
+    erase,
+    explain,
+    init,
+    releases,
+    report,
+    run,
+    serve,
+    tune,
+    ui,
+)
 from recsys.base.errors import RecsysError
 
 app = typer.Typer(
@@ -26,6 +39,7 @@ for verb in (
     releases.releases,
     releases.publish,
     releases.rollback,
+    erase.erase,
     tune.tune,
 ):
     app.command()(verb)
@@ -33,6 +47,10 @@ for verb in (
 
 def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    # Matplotlib would make a folder among the user's settings.
+    os.environ.setdefault(
+        "MPLCONFIGDIR", str(platformdirs.user_cache_path("recsys") / "matplotlib")
+    )
     try:
         app()
     except RecsysError as error:

@@ -20,6 +20,9 @@ class Progress(Report):
     def waiting(self) -> None:
         say("Waiting for another run on this workspace to end.")
 
+    def expects(self, line: str) -> None:
+        say(line)
+
     def started(self, asset: str) -> None:
         self._status.update(asset)
 

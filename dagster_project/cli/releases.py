@@ -13,8 +13,10 @@ def releases(workspace: Workspace = WORKSPACE) -> None:
     from dagster_project.cli.terminal import say, show_table
     from recsys.log.calendar import SECOND, to_datetime
     from recsys.workspace.releases import Releases
+    from recsys.workspace.track_record import TrackRecord
 
     kept = Releases(workspace)
+    realised = {entry["release"]: entry["recall"] for entry in TrackRecord(workspace).realised()}
     states = {kept.previous: "previous", kept.live: "live"}
     rows = [
         {
@@ -25,6 +27,7 @@ def releases(workspace: Workspace = WORKSPACE) -> None:
             else "",
             "preset": summary.get("preset", ""),
             "recall": summary.get("recall", ""),
+            "realised": realised.get(summary["id"], ""),
             "vs popular": summary.get("verdict", ""),
         }
         for summary in kept.summaries()

@@ -8,13 +8,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Result = TypeVar("Result")
 
+# Yields a function's result for each block, in order, from other machines.
+Workers = Callable[[Callable[[slice], Any], list[slice]], Iterator[Any]]
+
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 def thread_count() -> int:
@@ -25,13 +30,25 @@ def thread_count() -> int:
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Bound blocks and BLAS, and whatever else asks `thread_count`. None means all cores."""
-    token = _threads.set(count)
+    """Bound blocks, BLAS, Arrow, and whatever asks `thread_count`. None means all cores."""
+    token, arrow_threads = _threads.set(count), pa.cpu_count()
+    pa.set_cpu_count(count or arrow_threads)
     try:
         with threadpool_limits(count):
             yield
     finally:
+        pa.set_cpu_count(arrow_threads)
         _threads.reset(token)
+
+
+@contextmanager
+def use_workers(workers: Workers | None) -> Iterator[None]:
+    """Send the blocks that may run anywhere to a cluster."""
+    token = _workers.set(workers)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
 
 
 @lru_cache(1)
@@ -40,13 +57,19 @@ def _blas(modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def map_blocks(function: Callable[[slice], Result], total: int, size: int) -> Iterator[Result]:
+def map_blocks(
+    function: Callable[[slice], Result], total: int, size: int, anywhere: bool = False
+) -> Iterator[Result]:
     """Yield `function(block)` in order for the slices of `size` that cover `range(total)`.
 
     An empty range is one empty block, so that callers always have a result to concatenate.
     Only a few results wait at a time: a consumer that writes them out needs little memory.
+    `anywhere` says that the function changes nothing, so that a cluster may run copies of it.
     """
     blocks = [slice(start, min(start + size, total)) for start in range(0, max(total, 1), size)]
+    if anywhere and (workers := _workers.get()):
+        yield from workers(function, blocks)
+        return
     threads = min(thread_count(), len(blocks))
     if threads == 1:
         yield from map(function, blocks)

@@ -43,5 +43,14 @@ def save_json(path: Path, value: Any) -> None:
         draft.unlink(missing_ok=True)
 
 
+def file_version(path: Path) -> tuple[int, int] | None:
+    """It changes whenever `save_json` replaces the file."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
 def load_json(path: Path) -> Any:
     return json.loads(path.read_bytes())

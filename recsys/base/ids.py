@@ -57,6 +57,8 @@ class Vocabulary:
     def codes(self, given: AnyIds) -> np.ndarray:
         """The code of each value, or ABSENT. A few values cost nothing that grows with `self`."""
         values = as_id_type(given, self.ids.type)
+        if len(values) == len(self) and values.equals(self.ids):
+            return np.arange(len(self), dtype=np.int32)
         if len(values) * 8 >= len(self) > 512 or len(values) > 4096 >= len(self) or not len(self):
             return np.array(pc.index_in(values, self.ids).fill_null(ABSENT), np.int32)
         if not pa.types.is_integer(values.type):
@@ -71,6 +73,11 @@ class Vocabulary:
     def decode(self, codes: np.ndarray) -> pa.Array:
         """The id of each code; null for ABSENT."""
         return self.ids.take(as_indices(codes))
+
+    def coded(self, codes: np.ndarray) -> pa.Array:
+        """Codes that are not ABSENT, with their ids as a dictionary: far less to store."""
+        small = codes.astype(np.int8) if len(self) < 128 else codes
+        return pa.DictionaryArray.from_arrays(small, self.ids, safe=False)
 
     def to_list(self, codes: np.ndarray) -> list[int | str]:
         """The ids of codes that are not ABSENT. On a few integers NumPy is far quicker."""

@@ -1,12 +1,23 @@
-"""Classes named in the config, built in or from the user's own module."""
+"""Names that are imported only when they are needed: a package's, or a class in the config."""
 
 import importlib
-from collections.abc import Mapping
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from recsys.base.errors import InputError
 
 Base = TypeVar("Base")
+
+
+def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, given the module of each name."""
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+
+    return find
 
 
 def find_class(

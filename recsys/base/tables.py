@@ -70,9 +70,34 @@ def list_column(offsets: np.ndarray, members: np.ndarray | pa.Array) -> pa.Array
 
 
 def list_parts(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """The int64 offsets, from 0, and the members of a list column. A null list is empty."""
+    """The int64 offsets, from 0, and the decoded members of a list column. A null list is empty."""
     column = contiguous(column)
     offsets = np.zeros(len(column) + 1, np.int64)
     lengths = column.value_lengths()
     np.cumsum((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy(), out=offsets[1:])
-    return offsets, column.flatten()
+    members = column.flatten()
+    return offsets, members.dictionary_decode() if _is_coded(column.type) else members
+
+
+def decoded_schema(schema: pa.Schema) -> pa.Schema:
+    """Lists of ids are stored as codes into a dictionary, and read as the ids themselves."""
+    for place, field in enumerate(schema):
+        if _is_coded(field.type):
+            schema = schema.set(
+                place, field.with_type(pa.large_list(field.type.value_type.value_type))
+            )
+    return schema
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    for place, field in enumerate(table.schema):
+        if _is_coded(field.type):
+            lists = contiguous(table[place])
+            nulls = lists.is_null() if lists.null_count else None
+            lists = pa.LargeListArray.from_arrays(*list_parts(lists), mask=nulls)
+            table = table.set_column(place, field.with_type(lists.type), lists)
+    return table
+
+
+def _is_coded(kind: pa.DataType) -> bool:
+    return pa.types.is_large_list(kind) and pa.types.is_dictionary(kind.value_type)

@@ -42,7 +42,7 @@ def features_in_blocks(
         found = snapshot.retrieve(queries) if retrieved is None else retrieved.take(rows)
         return snapshot.features(own, queries, found, chosen.take(rows))
 
-    blocks = list(map_blocks(one_block, len(active), 2 * USERS_PER_BLOCK))
+    blocks = list(map_blocks(one_block, len(active), 2 * USERS_PER_BLOCK, anywhere=True))
     return FeatureMatrix(
         blocks[0].features, np.concatenate([block.values for block in blocks], axis=1)
     )

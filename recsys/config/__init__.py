@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from recsys.config.checks import CheckSettings
 from recsys.config.data import DataSettings
-from recsys.config.operations import ReleaseSettings
+from recsys.config.operations import ClusterSettings, ReleaseSettings
 from recsys.config.ranking import (
     BlendSettings,
     CatBoostSettings,
@@ -27,7 +27,9 @@ class Config(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     """With the thread count, this fixes every result."""
     threads: PositiveInt | None = None
-    """Bounds the kernels, BLAS, DuckDB and the boosters: by default, all cores."""
+    """Bounds the kernels, BLAS, Arrow, DuckDB and the boosters: by default, all cores."""
+    preflight: bool = True
+    """Whether a run refuses to start without the memory and disk that it expects to need."""
     data: DataSettings = DataSettings()
     task: TaskSettings = TaskSettings()
     history: HistorySettings = HistorySettings()
@@ -43,3 +45,4 @@ class Config(Section):
     checks: CheckSettings = CheckSettings()
     stores: StoreSettings = StoreSettings()
     releases: ReleaseSettings = ReleaseSettings()
+    cluster: ClusterSettings = ClusterSettings()

@@ -33,7 +33,12 @@ PRESETS: dict[str, dict[str, Any]] = {
             "repeat": {},
         },
         "retrieval": {"shares": "measured"},
-        "training": {"cutoffs": 6, "users": 20_000, "target_weighting": 0.5},
+        "training": {
+            "cutoffs": 6,
+            "max_events": 200_000_000,
+            "users": 20_000,
+            "target_weighting": 0.5,
+        },
         "lightgbm": {
             "early_stopping": 50,
             "leaves": 24,

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from recsys.config.section import Section
+from recsys.config.section import Duration, Section
 
 
 class RetrievalSettings(Section):
@@ -30,6 +30,12 @@ class FeatureSettings(Section):
 class TrainingSettings(Section):
     cutoffs: int = Field(4, ge=1, le=60)
     """Past cutoffs to learn from. The latest is first held out for evaluation."""
+    every: Duration | None = None
+    """Learn anew only this often, on a calendar that counts from a Monday. In between, the same
+    rankers get fresh retrievers and features. By default, they learn anew every horizon."""
+    max_events: PositiveInt | None = None
+    """A log too large for its cutoffs to read at most this many events together gets fewer of
+    them, but never under three."""
     users: PositiveInt = 30_000
     """The most users sampled at each cutoff."""
     evaluation_users: PositiveInt = 10_000

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
 from recsys.base.ids import ABSENT, Vocabulary
-from recsys.base.kernels import kernel
 from recsys.base.tables import Column, Feature
 from recsys.history.past import Past
+from recsys.history.totals import item_spans, item_totals
 from recsys.log.catalogue import GROUPS, aligned, commonest
 from recsys.log.events import Coded
 
@@ -56,22 +56,34 @@ class Facts:
 
     def count(self, entity: str, events: np.ndarray | None = None) -> np.ndarray:
         """The events on each entity: all of them, or those that a mask marks."""
-        items = self.events.items if events is None else self.events.items[events]
-        return self.total(entity, np.bincount(items, minlength=len(self.past.items)))
+        return self.total(
+            entity, self._counts if events is None else item_totals(self.past, events)
+        )
 
     def ages(self, entity: str) -> tuple[np.ndarray, np.ndarray]:
         """Seconds since each entity's latest event and since its first; NaN if it has none."""
-        first, last = _time_spans(self.of_events(entity), self.events.times, len(self.ids(entity)))
-        since = self.rules.calendar.seconds_since
-        return np.where(first > last, np.nan, since(last)), np.where(
-            first > last, np.nan, since(first)
-        )
+        spans = self._spans
+        if entity != "item":
+            spans = np.full((2, len(self.ids(entity)) + 1), np.nan)
+            for least, of_items in zip(spans, self._spans, strict=True):
+                np.fmin.at(least, self.of_items(entity), of_items)
+            spans = spans[:, :ABSENT]
+        return spans[0].copy(), -spans[1]
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return item_totals(self.past, np.ones(len(self.events.items), bool))
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        return item_spans(self.past)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The behaviour-and-recency weight of each event."""
+        events, rules = self.events, self.rules
         blocks = map_blocks(
-            lambda users: self.rules.weights(self.events.block(users)), len(self.events), 8192
+            lambda users: rules.weights(events.block(users)), len(events), 2048, anywhere=True
         )
         return np.concatenate(list(blocks))
 
@@ -149,15 +161,3 @@ def attribute(prefix: str, name: str, values: pa.ChunkedArray, description: str)
     return Feature(
         name, description, -_ANY_SIZE, _ANY_SIZE, "any", "category" if is_label else "number"
     ), values
-
-
-@kernel
-def _time_spans(
-    entities: np.ndarray, times: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    first, last = np.full(count, 2**62), np.full(count, -(2**62))
-    for event, entity in enumerate(entities):
-        if entity >= 0:
-            first[entity] = min(first[entity], times[event])
-            last[entity] = max(last[entity], times[event])
-    return first, last

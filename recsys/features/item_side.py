@@ -23,7 +23,6 @@ class ItemSide:
         """`fetch(view, keys)` gives one row for each key, without the key column."""
         table = fetch("item_features", items.ids)
         names = table.schema.names
-        self.item_features = table
         self.groups = {g: Coded.of(table[f"{g}_id"]) for g in GROUPS if f"{g}_id" in names}
         self.columns = {"item": ranker_columns("item", table)}
         for group, coded in self.groups.items():
@@ -38,6 +37,9 @@ class ItemSide:
         self._event_shares: dict[str, np.ndarray] = {}
         counted = [name for name in names if name + LABELS_SUFFIX in names]
         self.label_counts = {name: LabelCounts(table, name) for name in counted}
+        self.event_counts, shares = (table[n].to_numpy() for n in ("event_count", "recent_share"))
+        self.popular_order = np.lexsort((-self.event_counts, -shares)).astype(np.int32)
+        """All items, by their share of recent events and then by their count."""
 
     def rows(self, entity: str, items: np.ndarray) -> np.ndarray:
         """For each item, its row in `columns[entity]`. ABSENT is the last row, which is NaN."""
@@ -46,7 +48,7 @@ class ItemSide:
     def event_shares(self, entity: str) -> np.ndarray:
         """For each row of a group or label, its share of the events. None is quite 0."""
         if entity not in self._event_shares:
-            labels, counts = self._labels[entity], self.item_features["event_count"].to_numpy()
+            labels, counts = self._labels[entity], self.event_counts
             totals = np.bincount(labels.codes + 1, counts, len(labels.vocabulary) + 1)
             self._event_shares[entity] = (np.roll(totals, -1) + 1) / (counts.sum() + 1)
         return self._event_shares[entity]
@@ -66,9 +68,3 @@ class ItemSide:
     def category_numbers(self) -> np.ndarray:
         """`label_numbers` by category code; ABSENT gives NaN."""
         return np.append(label_numbers(self.groups["category"].vocabulary.ids), np.float32(np.nan))
-
-    @cached_property
-    def popular_order(self) -> np.ndarray:
-        """All items, by their share of recent events and then by their count."""
-        shares, counts = (self.item_features[n].to_numpy() for n in ("recent_share", "event_count"))
-        return np.lexsort((-counts, -shares)).astype(np.int32)

@@ -12,7 +12,7 @@ from recsys.features.facts import Facts
 from recsys.features.families import configured_families
 from recsys.features.families.qdu import published_name
 from recsys.history.past import Past
-from recsys.retrievers.popular import recent_shares
+from recsys.history.totals import recent_shares
 
 # In horizons. The mean age of the events that count is then a little over a third of a horizon.
 _FALLBACK_HALF_LIFE = 0.25

@@ -85,8 +85,8 @@ class Histories:
     def to_table(self, user_ids: pa.Array, codebook: Codebook) -> pa.Table:
         """The `user_history` view."""
         members = {
-            _ITEMS: codebook.items.decode(self.items),
-            _TYPES: codebook.event_types.decode(self.kinds),
+            _ITEMS: codebook.items.coded(self.items),
+            _TYPES: codebook.event_types.coded(self.kinds),
             _AGES: codebook.calendar.seconds_since(self.times),
         }
         columns = [(feature, list_column(self.offsets, m)) for feature, m in members.items()]

@@ -46,11 +46,12 @@ class UserLog:
         users = log["user_id"].vocabulary
         offsets, order = group_by(log["user_id"].codes, len(users))
         columns = (log["item_id"].codes_in(items), log["event_type"].codes, log.times)
+        grouped = map_blocks(lambda one: columns[one.start].take(order), len(columns), 1)
         locations = log.columns.get("location_id")
         return cls(
             codebook,
             users,
-            Histories(offsets, *(column[order] for column in columns)),
+            Histories(offsets, *grouped),
             locations and Coded(locations.codes[order], locations.vocabulary),
         )
 
@@ -58,6 +59,10 @@ class UserLog:
     def histories(self) -> Histories:
         """The events of `users`, without the guests'."""
         return self.events.block(slice(0, len(self.users)))
+
+    @cached_property
+    def newest(self) -> int:
+        return int(self.events.times.max(initial=self.codebook.calendar.first))
 
     def save(self, folder: Path) -> None:
         self.codebook.save(folder)
@@ -123,7 +128,8 @@ class Past:
             views = HistoryViews.of(histories.block(users), rules, max_items)
             return ItemLists(views.offsets, views.items.copy(), views[name].copy())
 
-        return ItemLists.concatenate(map_blocks(one_block, len(histories), _USERS_PER_BLOCK))
+        blocks = map_blocks(one_block, len(histories), _USERS_PER_BLOCK, anywhere=True)
+        return ItemLists.concatenate(blocks)
 
     def matrix(self, name: str) -> scipy.sparse.csr_array:
         """A view as the users-by-items matrix that retrievers fit on, with heavy users capped."""

@@ -115,12 +115,12 @@ def distinct_items(owners: np.ndarray, items: np.ndarray, count: int) -> ItemLis
 
 def view_table(name: str, view: ItemLists, user_ids: pa.Array, codebook: Codebook) -> pa.Table:
     """The Feast view `history_<name>`: a sparse row for each user, without its zeros."""
-    view = view.where(view.scores != 0)
+    view = view if view.scores.all() else view.where(view.scores != 0)
     description, high = VIEWS[name]
     items = Feature("item_ids", "The user's items, ascending", nulls="never", role="label")
     values = Feature("values", description, high=high, nulls="never", role="stored")
     columns = [
-        (items, list_column(view.offsets, codebook.items.decode(view.items))),
+        (items, list_column(view.offsets, codebook.items.coded(view.items))),
         (values, list_column(view.offsets, view.scores)),
     ]
     return entity_table("user_id", user_ids, f"History matrix. {description}.", columns)

@@ -8,7 +8,7 @@ from recsys.config.data import DataSettings
 from recsys.ingest.layouts import AVITO_EVENT_TYPES, with_layout
 
 TABLES = ("events", "items", "users")
-COMPRESSED = (".gz", ".bz2", ".zst")
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 _DATA = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".zip", ".xlsx", ".xls")
 # In a folder, these are often notes that lie beside the data.

@@ -2,7 +2,9 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
@@ -56,11 +58,15 @@ class Inputs:
     users: list[Part]
 
     @classmethod
-    def open(cls, settings: DataSettings, frames: Mapping[str, Any]) -> Self:
+    def open(cls, settings: DataSettings, frames: Mapping[str, Any], lenient: bool = False) -> Self:
+        """If `lenient`, the log's bad files are passed over, as long as it has a good one."""
         if unknown := frames.keys() - ROLES.keys():
             raise InputError(f"a frame stands for events, items or users, not {min(unknown)!r}")
         settings = with_layout(settings)
-        parts = {table: _parts(settings, table, frames.get(table)) for table in ROLES}
+        parts = {
+            table: _parts(settings, table, frames.get(table), lenient and table == "events")
+            for table in ROLES
+        }
         if not parts["events"]:
             raise InputError("data.events: name the event log, or let `recsys init FILE` do it")
         inputs = cls(settings, **parts)
@@ -107,8 +113,11 @@ class Inputs:
 def input_columns(
     settings: DataSettings, frames: Mapping[str, Any] = {}
 ) -> dict[str, tuple[str, ...]]:
-    """The columns that the dataset's "events", "items" and "users" will have, from headers."""
-    inputs = Inputs.open(settings, frames)
+    """The columns that the dataset's "events", "items" and "users" will have, from headers.
+
+    A bad file of the log fails the run that reads it, and not the graph's definitions.
+    """
+    inputs = Inputs.open(settings, frames, lenient=True)
     events = [name for name in inputs.event_names if name not in LABEL_COLUMNS] + ["event_type"]
     items = names_of(inputs.items)
     if inputs.log_labels:
@@ -149,14 +158,21 @@ def has_header(source: Source) -> bool:
     return not source.untyped or len(numbers) < min(2, len(source.schema))
 
 
-def _parts(settings: DataSettings, table: str, frame: Any) -> list[Part]:
+def _parts(settings: DataSettings, table: str, frame: Any, lenient: bool) -> list[Part]:
     role = ROLES[table]
     if frame is not None:
         return [_matched(open_frame(frame, table), settings, table)]
     key = [name for ours in role.required for name in spellings(settings, table, ours)]
-    header = getattr(settings, role.header)
-    sources = (open_file(path, settings, header, key) for path in table_files(settings, table))
-    return [_matched(source, settings, table) for source in sources]
+    header, files = getattr(settings, role.header), table_files(settings, table)
+
+    def part(path: Path) -> Part:
+        return _matched(open_file(path, settings, header, key), settings, table)
+
+    readable = []
+    for path in files if lenient else []:
+        with suppress(InputError):
+            readable.append(part(path))
+    return readable or list(map(part, files))
 
 
 def _matched(source: Source, settings: DataSettings, table: str) -> Part:

@@ -4,6 +4,7 @@ import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +15,7 @@ from recsys.base.blocks import thread_count
 from recsys.base.errors import InputError
 from recsys.config.data import DataSettings
 from recsys.ingest import delimited
-from recsys.ingest.files import plain_suffix
+from recsys.ingest.files import COMPRESSED, plain_suffix
 from recsys.ingest.sql import connect, first_line, literal
 
 BATCH_ROWS = 1 << 22
@@ -36,9 +37,11 @@ class Source:
     untyped: frozenset[str]
     """Columns that are text only because the format has no other type."""
     read: Callable[[list[str]], Iterator[pa.Table]]
+    count_rows: Callable[[], float]
+    """Quick, and for text only an estimate."""
     delimiter: str | None = None
 
-    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def batches(self, columns: Sequence[str], size: int = 0) -> Iterator[pa.Table]:
         """Few and large, since work on distinct values is done once for each."""
         waiting: list[pa.Table] = []
         rows = 0
@@ -46,7 +49,7 @@ class Source:
             for batch in self.read(list(dict.fromkeys(columns))):
                 waiting.append(batch)
                 rows += len(batch)
-                if rows >= BATCH_ROWS:
+                if rows >= (size or BATCH_ROWS):
                     yield pa.concat_tables(waiting)
                     waiting, rows = [], 0
         if rows:
@@ -76,7 +79,14 @@ def open_file(
         else:
             text = delimited.DelimitedFile.of(path, settings, header, key)
             schema = pa.schema([(name, pa.string()) for name in text.names])
-            source = Source(str(path), schema, frozenset(text.names), text.read, text.delimiter)
+            source = Source(
+                str(path),
+                schema,
+                frozenset(text.names),
+                text.read,
+                partial(_count_lines, path),
+                text.delimiter,
+            )
     return _with_partitions(source, path)
 
 
@@ -101,7 +111,7 @@ def open_frame(frame: Any, table: str) -> Source:
         for start in range(0, len(rows), BATCH_ROWS):
             yield rows.select(names).slice(start, BATCH_ROWS)
 
-    return Source(name, rows.schema, frozenset(mixed), read)
+    return Source(name, rows.schema, frozenset(mixed), read, rows.__len__)
 
 
 def _indexed_by_column(frame: Any) -> bool:
@@ -120,19 +130,27 @@ def _reading(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot be read ({first_line(error)}); export it again") from None
 
 
+def _count_lines(path: Path) -> float:
+    """At the rate of the first megabytes, however they are compressed."""
+    with _reading(str(path)), pa.OSFile(str(path)) as file:
+        codec = COMPRESSED.get(path.suffix.lower())
+        stream = pa.CompressedInputStream(file, codec) if codec else file
+        return stream.read(1 << 22).count(b"\n") * file.size() / max(file.tell(), 1)
+
+
 def _parquet(path: Path) -> Source:
     from pyarrow import parquet
 
     # Nanoseconds, the default for Spark's times, overflow silently outside 1677 to 2262.
     with parquet.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
-        schema = file.schema_arrow
+        schema, rows = file.schema_arrow, file.metadata.num_rows
 
     def read(names: list[str]) -> Iterator[pa.Table]:
         with parquet.ParquetFile(path, coerce_int96_timestamp_unit="us", pre_buffer=False) as file:
             for batch in file.iter_batches(1 << 20, columns=names, use_threads=thread_count() > 1):
                 yield pa.table(batch)
 
-    return Source(str(path), schema, frozenset(), read)
+    return Source(str(path), schema, frozenset(), read, lambda: rows)
 
 
 def _json(path: Path) -> Source:
@@ -159,7 +177,7 @@ def _json(path: Path) -> Source:
     nested = {name for name, kind in kinds.items() if kind.endswith("]") or "STRUCT" in kind}
     fields = [(name, pa.json_() if name in nested else pa.string()) for name in kinds]
     untyped = frozenset(name for name, kind in kinds.items() if kind != "VARCHAR")
-    return Source(str(path), pa.schema(fields), untyped, read)
+    return Source(str(path), pa.schema(fields), untyped, read, partial(_count_lines, path))
 
 
 def _with_partitions(source: Source, path: Path) -> Source:

@@ -10,16 +10,15 @@ import pyarrow.compute as pc
 from filelock import FileLock
 
 from recsys.base.errors import DamagedError
-from recsys.base.files import load_json, save_json
+from recsys.base.files import file_version, load_json, save_json
 from recsys.base.ids import Ids, Vocabulary
 from recsys.history.past import Past
 
 
 def unavailable_in_catalogue(past: Past) -> pa.Array:
-    catalogue = past.catalogue
-    if "available" not in catalogue.schema.names:
+    if past.listings is None or "available" not in past.listings.schema.names:
         return past.items.ids[:0]
-    return past.items.ids.filter(pc.invert(catalogue["available"]).combine_chunks())
+    return past.items.ids.filter(pc.invert(past.catalogue["available"]).combine_chunks())
 
 
 class AvailabilityUpdates:
@@ -33,11 +32,7 @@ class AvailabilityUpdates:
         self._path = workspace / "availability.json"
 
     def version(self) -> tuple[int, int] | None:
-        try:
-            status = self._path.stat()
-        except FileNotFoundError:
-            return None
-        return status.st_ino, status.st_mtime_ns
+        return file_version(self._path)
 
     def read(self) -> dict[str, float | None]:
         """By id: None if it is withdrawn, or the time when it was restored."""

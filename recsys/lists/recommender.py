@@ -13,7 +13,7 @@ from recsys.features.source import FeatureSource
 from recsys.lists.eligibility import Eligibility
 from recsys.ranking.ranker import Blend
 
-_USERS_PER_FETCH = 20_000
+_USERS_PER_FETCH = 16 * USERS_PER_BLOCK
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,12 @@ class Recommender:
     ) -> Iterator[pa.RecordBatch]:
         """The lists of these distinct users as `user_id, item_id, rank, score`, in their order."""
         codebook = self.snapshot.codebook
-        for start in range(0, max(len(user_ids), 1), _USERS_PER_FETCH):
-            ids = user_ids[start : start + _USERS_PER_FETCH]
+
+        def one_batch(rows: slice) -> pa.RecordBatch:
+            ids = user_ids[rows]
             users = Users.of(fetch_users(source, ids, codebook.calendar.cutoff), codebook)
             lists = self._in_blocks(users, eligibility)
-            yield pa.record_batch(
+            return pa.record_batch(
                 {
                     "user_id": ids.take(lists.owners),
                     "item_id": codebook.items.decode(lists.items),
@@ -51,6 +52,8 @@ class Recommender:
                     "score": lists.scores,
                 }
             )
+
+        return map_blocks(one_batch, len(user_ids), _USERS_PER_FETCH, anywhere=True)
 
     def _in_blocks(self, users: Users, eligibility: Eligibility) -> ItemLists:
         blocks = map_blocks(

@@ -16,6 +16,8 @@ from recsys.log.last_day import default_cutoff
 
 # How many grid windows without a target, as on closed days, the search passes over.
 _MAX_EMPTY_WINDOWS = 400
+# One to learn from, one to validate on and one to evaluate on.
+FEWEST_CAPPED = 3
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,13 @@ def plan_cutoffs(log: EventLog, live: int, config: Config) -> Plan:
 
     steps = range(1, wanted + _MAX_EMPTY_WINDOWS)
     steps = steps[: max((live - earliest) // to_micros(horizon) + 1, 0)]
-    origin = _grid_floor(live, horizon, timezone)
-    training = latest(shifted(origin, -step * horizon, timezone) for step in steps)
-    if len(training) < min(wanted, 2):
-        # A short log cannot spare the days between the grid and the live cutoff.
-        counted_back = latest(shifted(live, -step * horizon, timezone) for step in steps)
-        training = max(training, counted_back, key=len)
+    due = _grid_floor(live, config.training.every, timezone) if config.training.every else live
+    training: list[int] = []
+    # A short log cannot spare the days between the calendar, or the grid, and the live cutoff.
+    for origin in (_grid_floor(due, horizon, timezone), _grid_floor(live, horizon, timezone), live):
+        if len(training) < min(wanted, 2):
+            counted_back = latest(shifted(origin, -step * horizon, timezone) for step in steps)
+            training = max(training, counted_back, key=len)
     if not training:
         raise InputError(
             f"the log has {(live - log.times[0]) / DAY:.1f} days before the cutoff, too few to "
@@ -110,6 +113,11 @@ def plan_cutoffs(log: EventLog, live: int, config: Config) -> Plan:
         notes.append(
             "With one training cutoff, evaluation holds out half of its users, not a later window."
         )
+    most = config.training.max_events
+    if most and len(training) > FEWEST_CAPPED and log.times.searchsorted(training).sum() > most:
+        fitting = int(np.sum(log.times.searchsorted(training)[::-1].cumsum() <= most))
+        training = training[-max(fitting, FEWEST_CAPPED) :]
+        notes.append(f"The log is large: training.max_events leaves {len(training)} cutoffs.")
     return Plan(live, tuple(training), tuple(notes))
 
 

@@ -1,14 +1,15 @@
 """The event log, coded and in time order, and the other inputs beside it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from recsys.base.errors import InputError
 from recsys.base.files import load_array, load_table, save_arrays, save_table
-from recsys.base.ids import ABSENT, Ids, Vocabulary
+from recsys.base.ids import ABSENT, Ids, Vocabulary, as_id_type
 
 TIME_TYPE = pa.timestamp("us", "UTC")
 UNTYPED_EVENT = "event"
@@ -80,7 +81,9 @@ class EventLog:
     def between(self, start: int | None, end: int) -> Self:
         """The events in [start, end), which keep no trace of any other."""
         first = 0 if start is None else self.times.searchsorted(start)
-        rows = slice(first, self.times.searchsorted(end))
+        return self.rows(slice(first, self.times.searchsorted(end)))
+
+    def rows(self, rows: slice | np.ndarray) -> Self:
         return type(self)(
             self.times[rows], {name: c.rows(rows) for name, c in self.columns.items()}
         )
@@ -122,3 +125,20 @@ class Dataset:
     """Rows that a stated rule handled, by a phrase that names the rule."""
     contact_events: tuple[str, ...] | None = None
     """Event types that the files themselves mark as contacts."""
+
+    def without_users(self, ids: pa.Array) -> Self:
+        """As if their events and profiles had never been in the files."""
+        if not len(ids):
+            return self
+        log, profiles = self.events, self.users
+        gone = Vocabulary.of(as_id_type(ids, log["user_id"].vocabulary.ids.type))
+        keep = log["user_id"].codes_in(gone) == ABSENT
+        if not keep.any():
+            raise InputError(
+                "every event is an erased user's; check the log, or use `recsys erase --undo`"
+            )
+        if profiles is not None:
+            profiles = profiles.filter(gone.codes(profiles["user_id"]) == ABSENT)
+        count = len(keep) - int(np.count_nonzero(keep))
+        dirt = self.dirt | ({"events dropped: their user is erased": count} if count else {})
+        return replace(self, events=log.rows(keep) if count else log, users=profiles, dirt=dirt)

@@ -126,5 +126,9 @@ def _fit_catboost(
         )
     except (catboost.CatBoostError, TypeError) as error:
         raise InputError(f"catboost.parameters: {error}") from None
-    importances = model.get_feature_importance(type="PredictionValuesChange")
+    for stamp in ("model_guid", "train_finish_time"):  # So that equal rows give an equal file.
+        del model.get_metadata()[stamp]
+    importances = model.get_feature_importance(
+        type="PredictionValuesChange", thread_count=thread_count()
+    )
     return Booster(from_catboost(model), np.nan_to_num(importances), model.tree_count_, model)

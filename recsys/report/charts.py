@@ -4,11 +4,12 @@ import base64
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 
 _STYLE: Any = {
@@ -54,17 +55,25 @@ def bars(names: Sequence[str], series: Series, label: str, errors: Series | None
     return image[0]
 
 
-def lines(series: Mapping[str, Any], x_label: str, y_label: str, logarithmic: bool = False) -> str:
+def lines(
+    series: Mapping[str, Any],
+    x_label: str,
+    y_label: str,
+    scale: Literal["counts", "logarithmic", "dates"] = "counts",
+) -> str:
     """Each series is its x values and its y values."""
     image: list[str] = []
     with _chart(image, 2.9) as axes:
         for name, (x, y) in series.items():
             axes.plot(x, y, marker=".", markersize=4, label=name)
-        if logarithmic:
+        if scale == "logarithmic":
             axes.set_xscale("log")
             axes.xaxis.set_minor_formatter("")
-        else:
+        elif scale == "counts":
             axes.locator_params("x", integer=True)
-        axes.xaxis.set_major_formatter("{x:,.0f}")
+        else:
+            days = np.unique(np.array(x, "datetime64[D]"))
+            axes.set_xticks(days[:: len(days) // 6 + 1])
+        axes.xaxis.set_major_formatter(DateFormatter("%b %d") if scale == "dates" else "{x:,.0f}")
         axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, None))
     return image[0]

@@ -1,11 +1,13 @@
 """Fill the page from what a release holds. It needs neither the log nor the network."""
 
 from collections import Counter
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import pyarrow.compute as pc
 
 from recsys.base.files import load_json, load_table
@@ -17,10 +19,11 @@ from recsys.ranking.ranker import RANKERS
 from recsys.report.charts import bars, lines
 from recsys.workspace.release import BUDGET_FILE, LISTS_FILE, STEPS_FILE, Release
 
-_FEATURES, _STEPS, _USERS, _ITEMS = 20, 14, 4, 8
+_FEATURES, _STEPS, _USERS, _ITEMS, _RELEASES = 20, 14, 4, 8, 10
 
 
-def write_report(release: Release, path: Path) -> None:
+def write_report(release: Release, path: Path, realised: Sequence[dict[str, Any]] = ()) -> None:
+    """`realised` is the workspace's track record."""
     metrics, folder = release.metrics, release.folder
     checks = [check for suite in load_json(folder / "checks.json").values() for check in suite]
     template = files(__package__).joinpath("page.html").read_text("utf-8")
@@ -29,7 +32,12 @@ def write_report(release: Release, path: Path) -> None:
         cutoff=f"{to_datetime(release.cutoff):%Y-%m-%d %H:%M} UTC",
         metrics=metrics,
         budget=load_json(folder / BUDGET_FILE),
-        charts=_exploration(metrics) | _recall(metrics) | _features(folder) | _costs(folder),
+        charts=_exploration(metrics)
+        | _recall(metrics)
+        | _features(folder)
+        | _costs(folder)
+        | _track_record(realised),
+        realised=realised[::-1][:_RELEASES],
         statuses=Counter(check["status"] for check in checks),
         findings=[check for check in checks if check["status"] != "passed"],
         samples=_samples(release),
@@ -79,8 +87,17 @@ def _recall(metrics: dict[str, Any]) -> dict[str, str]:
             "recall of each retriever, given the whole budget",
         ),
         "coverage": bars(list(stages), column("coverage"), "share of the catalogue in some list"),
-        "concentration": lines(curves, "most listed items", "share of all places", True),
+        "concentration": lines(curves, "most listed items", "share of all places", "logarithmic"),
     }
+
+
+def _track_record(realised: Sequence[dict[str, Any]]) -> dict[str, str]:
+    if not realised:
+        return {}
+    times = np.array([entry["cutoff"] for entry in realised], "datetime64[m]")
+    names = {"realised": "recall", "held out, before it went live": "held_out_recall"}
+    series = {shown: (times, [entry[name] for entry in realised]) for shown, name in names.items()}
+    return {"realised": lines(series, "the release's cutoff", "recall", "dates")}
 
 
 def _features(folder: Path) -> dict[str, str]:

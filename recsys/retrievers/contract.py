@@ -9,6 +9,7 @@ import pyarrow as pa
 from pydantic import NonNegativeFloat
 
 from recsys.base.ids import Vocabulary
+from recsys.base.needs import Need, Size
 from recsys.base.ragged import ItemLists
 from recsys.config.section import Section
 from recsys.history.past import Past
@@ -25,6 +26,10 @@ class RetrieverSettings(Section):
         """The history views that the retriever reads. Each becomes an asset and a Feast view."""
         return ()
 
+    def need(self, size: Size) -> Need:
+        """What a fit takes at its peak and stores, for the estimate before a run."""
+        return Need(30 * size.events + 100 * size.items, 16 * size.items)
+
 
 class Retriever(ABC):
     """A model fitted at one cutoff, in that snapshot's item codes.
@@ -34,6 +39,9 @@ class Retriever(ABC):
     """
 
     Settings: ClassVar[type[RetrieverSettings]] = RetrieverSettings
+    reads: ClassVar[tuple[str, ...]] = ("items", "users")
+    """The tables that `fit` reads beside the events. A change in one of them fits it again.
+    It is not inherited, since a subclass may read more."""
 
     @classmethod
     @abstractmethod

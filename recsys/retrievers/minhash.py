@@ -35,6 +35,7 @@ class MinHash(ItemCF):
     """Items of Jaccard similarity J share a band's bucket with probability J ** rows."""
 
     Settings: ClassVar[Any] = MinHashSettings
+    reads = ()
 
     @classmethod
     def fit(cls, past: Past, settings: Any) -> Self:

@@ -12,6 +12,7 @@ from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.totals import recent_events, recent_shares
 from recsys.log.calendar import SECOND
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 
@@ -26,6 +27,7 @@ class Popular(Retriever):
     """Items by their share of recent events."""
 
     Settings = PopularSettings
+    reads = ()
 
     shares: np.ndarray
     order: np.ndarray
@@ -75,40 +77,10 @@ def listing_ages(past: Past) -> np.ndarray:
     return past.rules.calendar.seconds_since(past.catalogue["created_at"].cast("int64").to_numpy())
 
 
-def recent_shares(past: Past, half_life: float) -> np.ndarray:
-    counts = recent_events(past, half_life)
-    return counts / (counts.sum() or 1)
-
-
 def trend_ratios(past: Past) -> np.ndarray:
     """Each item's recent events over those that its long-run share would give, both plus 2."""
     recent = recent_events(past, 0.5)
     return (recent + 2) / (recent_shares(past, 8.0) * recent.sum() + 2)
-
-
-def recent_events(past: Past, half_life: float, among: np.ndarray | None = None) -> np.ndarray:
-    """Each item's events, all or `among` a mask, halved for every `half_life` horizons of age."""
-    events = past.log.events
-    newest = events.times.max(initial=past.rules.calendar.first)
-    return _decayed_counts(
-        events.items, events.times, among, newest, half_life * past.rules.horizon, len(past.items)
-    )
-
-
-@kernel
-def _decayed_counts(
-    items: np.ndarray,
-    times: np.ndarray,
-    among: np.ndarray | None,
-    newest: int,
-    half_life: float,
-    count: int,
-) -> np.ndarray:
-    totals = np.zeros(count)
-    for event, item in enumerate(items):
-        if among is None or among[event]:
-            totals[item] += np.exp2((times[event] - newest) / half_life)
-    return totals
 
 
 @kernel

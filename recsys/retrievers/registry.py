@@ -34,6 +34,10 @@ class RetrieverSpec:
     kind: type[Retriever]
     settings: RetrieverSettings
 
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return vars(self.kind).get("reads", Retriever.reads)
+
 
 def configured_retrievers(config: Config) -> list[RetrieverSpec]:
     """The enabled retrievers. A table's `type` defaults to its name."""

@@ -25,6 +25,7 @@ class Repeat(Retriever):
     """The items of the whole history by recent events, as far as `task.exclude_seen` lets them."""
 
     Settings = RepeatSettings
+    reads = ()
 
     settings: RepeatSettings
 

@@ -15,11 +15,11 @@ from recsys.base.ragged import ItemLists, find_in_lists, group_by
 from recsys.base.top import best_first, top_positions
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.totals import recent_shares
 from recsys.history.views import distinct_items, in_window
 from recsys.log.catalogue import aligned, line_codes
 from recsys.log.events import Coded
 from recsys.retrievers.contract import Retriever, RetrieverSettings
-from recsys.retrievers.popular import recent_shares
 
 _MAX_SEGMENTS = 32
 # An item's evidence on a segment starts from this many users in the overall proportions.

@@ -19,14 +19,15 @@ from recsys.base.blocks import map_blocks, thread_count
 from recsys.base.files import load_array, save_arrays
 from recsys.base.ids import ABSENT
 from recsys.base.kernels import kernel
+from recsys.base.needs import Need, Size
 from recsys.base.ragged import ItemLists
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.totals import recent_events, recent_shares
 from recsys.history.visits import visit_matrix
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 from recsys.retrievers.linear.lists import Slots, best_eligible
 from recsys.retrievers.linear.products import Sparse, parts, sparse_times_dense
-from recsys.retrievers.popular import recent_events, recent_shares
 
 # Added to the sums of rows and columns, so that an item of one or two users is no cluster.
 _ROW_PRIOR, _COLUMN_PRIOR = 1.0, 2.5
@@ -56,12 +57,17 @@ class SpectralSettings(RetrieverSettings):
     def history_views(self) -> tuple[str, ...]:
         return ("seen", "weight")
 
+    def need(self, size: Size) -> Need:
+        vectors = 4 * min(self.max_items, size.active_items) * self.width
+        return Need(60 * size.events + 6 * vectors, vectors + 4 * size.items, "lower its max_items")
+
 
 @dataclass(frozen=True)
 class Spectral(Retriever):
     """Items near the user's taste in the graph of users and visits, weighted by popularity."""
 
     Settings = SpectralSettings
+    reads = ()
 
     items: np.ndarray
     """For each slot, its item code. Boosts fall from slot to slot."""

@@ -19,9 +19,9 @@ from recsys.base.ragged import ItemLists, offsets_of
 from recsys.base.top import best_first
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.views import in_window
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 from recsys.retrievers.extras import require_extra
-from recsys.retrievers.rules import in_window
 
 _ARRAYS = ("items", "vectors", "centres", "cells")
 _MIN_CELL_SIZE = 256
@@ -55,6 +55,7 @@ class Word2Vec(Retriever):
     """The cosine between an item and the weighted mean of the history's items."""
 
     Settings = Word2VecSettings
+    reads = ()
 
     settings: Word2VecSettings
     items: np.ndarray

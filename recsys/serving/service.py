@@ -118,6 +118,8 @@ class Service:
             "release": release.id,
             "cutoff": to_datetime(release.cutoff).isoformat(),
             "age_seconds": round(now - release.summary["created"]),
+            "stale": now - release.summary["created"]
+            > release.config.releases.max_age.total_seconds(),
             "data_age_seconds": round(now - release.cutoff / SECOND),
         } | ({"problem": self._problem} if self._problem else {})
 

@@ -51,5 +51,6 @@ def _recalls(
         return [own.recalls(best_first(replace(own.candidates, scores=s), k)) for s in blends]
 
     recalls = np.zeros((len(choices), len(window)))
-    recalls[:, reachable] = np.hstack(list(map_blocks(one_block, len(reachable), USERS_PER_BLOCK)))
+    blocks = map_blocks(one_block, len(reachable), USERS_PER_BLOCK, anywhere=True)
+    recalls[:, reachable] = np.hstack(list(blocks))
     return dict(zip(choices, recalls, strict=True))

@@ -43,7 +43,7 @@ def by_history(window: Window, found: dict[str, np.ndarray]) -> list[dict[str, A
 def by_popularity(
     window: Window, snapshot: Snapshot, found: dict[str, np.ndarray]
 ) -> list[dict[str, Any]]:
-    counts = snapshot.item_side.item_features["event_count"].to_numpy()
+    counts = snapshot.item_side.event_counts
     ordered, own = np.sort(counts), np.append(counts, 0)[window.target_lists.items]
     above = 1 - ordered.cumsum()[ordered.searchsorted(own, "right") - 1] / max(counts.sum(), 1)
     band = np.searchsorted(list(_POPULARITY_BANDS.values()), above, "right")

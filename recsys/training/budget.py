@@ -36,11 +36,11 @@ class Places:
 
     @classmethod
     def of(cls, window: Window, retrieval: Retrieval) -> Self:
-        budget, targets = retrieval.budget, window.target_lists
+        budget, users, targets = retrieval.budget, window.users, window.target_lists
         models = [retrieval.retrievers[s.name] for s in retrieval.specs if s.settings.share]
 
         def one_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            queries = retrieval.queries(window.users.block(block))
+            queries = retrieval.queries(users.block(block))
             lists = [model.propose(queries, budget) for model in models]
             own = targets.take(np.arange(block.start, block.stop))
             hits = _places(own.where(own.items >= 0), lists, budget)
@@ -50,7 +50,8 @@ class Places:
             every = distinct_items(owners, np.concatenate([one.items for one in lists]), len(own))
             return hits, _places(every, lists, budget)
 
-        hits, proposed = zip(*map_blocks(one_block, len(window), USERS_PER_BLOCK), strict=True)
+        blocks = map_blocks(one_block, len(window), USERS_PER_BLOCK, anywhere=True)
+        hits, proposed = zip(*blocks, strict=True)
         gains = (1 / targets.lengths)[targets.owners[targets.items >= 0]]
         sampled = min(len(window), _USERS_FOR_COSTS)
         return cls(np.hstack(hits), gains, len(window), np.hstack(proposed), sampled)

@@ -103,7 +103,8 @@ def stage_lists(
     def joined(blocks: tuple[dict[str, ItemLists], ...]) -> dict[str, ItemLists]:
         return {name: ItemLists.concatenate(block[name] for block in blocks) for name in blocks[0]}
 
-    lists, proposals, tops = zip(*map_blocks(one_block, len(window), USERS_PER_BLOCK), strict=True)
+    blocks = map_blocks(one_block, len(window), USERS_PER_BLOCK, anywhere=True)
+    lists, proposals, tops = zip(*blocks, strict=True)
     return joined(lists), joined(proposals), ItemLists.concatenate(tops)
 
 

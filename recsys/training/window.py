@@ -81,10 +81,11 @@ class Window:
 
     def retrieved(self, retrieval: Retrieval) -> Self:
         def retrieve(block: slice) -> ItemLists:
-            return retrieval.retrieve(retrieval.queries(self.users.block(block)))
+            return retrieval.retrieve(retrieval.queries(users.block(block)))
 
-        found = ItemLists.concatenate(map_blocks(retrieve, len(self), USERS_PER_BLOCK))
-        return replace(self, candidates=found)
+        users = self.users
+        found = map_blocks(retrieve, len(self), USERS_PER_BLOCK, anywhere=True)
+        return replace(self, candidates=ItemLists.concatenate(found))
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -1,6 +1,7 @@
 """Each asset's artifacts, and the record of what its last materialization made and passed."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from recsys.base.files import load_json, save_json
 from recsys.workspace.fingerprints import fingerprint
 from recsys.workspace.sealed import Sealed
+
+MAIN_JOB = "run"
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,7 @@ class Artifacts:
 
     def record(self, asset: str) -> Record | None:
         """None if the asset was never materialized, or its last materialization did not finish."""
-        try:
-            stored = load_json(self._records / f"{asset}.json")
-            return Record(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
-        except (FileNotFoundError, ValueError, TypeError, KeyError):
-            return None
+        return _read_record(self._records / f"{asset}.json")
 
     def forget(self, asset: str) -> None:
         (self._records / f"{asset}.json").unlink(missing_ok=True)
@@ -72,19 +71,49 @@ class Artifacts:
         save_json(self._records / f"{asset}.json", asdict(record))
 
     def prune(self, assets: list[str], runs: int) -> None:
-        """Keep the artifacts that the records of `assets` name now, or did in the last `runs`."""
-        records = filter(None, map(self.record, assets))
-        used = sorted(part.folder for record in records for part in record.parts)
+        """After a whole run: keep what the records of `assets` name, or did in the last `runs`."""
+        for path in self._records.glob("*.json"):
+            if path.stem not in assets:
+                path.unlink()
+        used = sorted(_folders(self._records))
         self._records.mkdir(parents=True, exist_ok=True)
         (self._records / f"{fingerprint(used)}.used").write_text("\n".join(used))
-        lists = sorted(self._records.glob("*.used"), key=lambda path: path.stat().st_mtime_ns)
+        lists = sorted(self._records.glob("*.used"), key=_modified)
         for path in lists[:-runs]:
             path.unlink()
-        for path in self._records.parent.glob("*/*.used"):
-            used += path.read_text().splitlines()
-        for path in self._records.parent.glob("*/*.json"):  # Of another job's unfinished run.
-            other = Artifacts(self.workspace, path.parent.name)
-            if other._records != self._records and (record := other.record(path.stem)):
-                used += [part.folder for part in record.parts]
-        for folder in set(self._root.glob("*/*")) - {self.workspace / name for name in used}:
+        # What the other jobs made before those runs goes too, or it would stay for ever.
+        for path in self._records.parent.glob("*/*") if self._records.name == MAIN_JOB else ():
+            if path.parent != self._records and _modified(path) < _modified(lists[-runs:][0]):
+                path.unlink()
+        self._remove_unused(self._root.glob("*/*"))
+
+    def sweep(self) -> None:
+        """After any run, so that failures pile nothing up. An unfinished asset keeps its parts."""
+        finished = {record.stem for record in self._records.glob("*.json")}
+        self._remove_unused(own for own in self._root.glob("*/*") if own.parent.name in finished)
+
+    def _remove_unused(self, folders: Iterable[Path]) -> None:
+        used = set()
+        for records in self._records.parent.glob("*"):
+            used |= _folders(records)
+            for path in records.glob("*.used"):
+                used.update(path.read_text().splitlines())
+        for folder in set(folders) - {self.workspace / name for name in used}:
             shutil.rmtree(folder)
+
+
+def _folders(records: Path) -> set[str]:
+    found = filter(None, map(_read_record, records.glob("*.json")))
+    return {part.folder for record in found for part in record.parts}
+
+
+def _read_record(path: Path) -> Record | None:
+    try:
+        stored = load_json(path)
+        return Record(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
+    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        return None
+
+
+def _modified(path: Path) -> int:
+    return path.stat().st_mtime_ns

@@ -1,13 +1,16 @@
 """Which release is live. `WORKSPACE/live` is the truth, and is replaced in one step."""
 
 import shutil
+import time
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 
 from filelock import FileLock
 
 from recsys.base.errors import DamagedError, InputError, RecsysError
 from recsys.base.files import load_json, save_json
+from recsys.config.section import spell_duration
 from recsys.workspace.release import Release
 from recsys.workspace.sealed import DRAFT_PREFIX, Sealed, flush
 
@@ -36,18 +39,44 @@ class Releases:
     @property
     def previous(self) -> str | None:
         """The release that was live before this one."""
-        earlier = self._published()[:-1]
+        earlier = self.published()[:-1]
         return earlier[-1] if earlier else None
 
     @property
     def is_rolled_back(self) -> bool:
         return self._hold.exists()
 
+    def staleness(self, max_age: timedelta) -> tuple[bool, str]:
+        """Whether the live release is too old, and a line on its age."""
+        try:
+            created = Sealed.open(self._live).summary["created"]
+        except DamagedError:
+            return True, "No whole release is live."
+        hours = (time.time() - created) / 3600
+        is_stale, limit = hours > max_age / timedelta(hours=1), spell_duration(max_age)
+        verdict = "is stale, over" if is_stale else "is within"
+        return (
+            is_stale,
+            f"Release {self.live} was made {hours:,.1f} hours ago, so it {verdict} "
+            f"releases.max_age = {limit}.",
+        )
+
     def report_path(self, name: str) -> Path:
         return self.workspace / "reports" / f"{name}.html"
 
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("[!.]*") if path.is_dir())
+
+    def published(self) -> list[str]:
+        """The kept releases that were live in turn, ending with the live one."""
+        live, kept = self.live, self.ids()
+        try:
+            history = load_json(self._history)
+        except (FileNotFoundError, ValueError):
+            history = []
+        # Entries after the live one were rolled back, or their publish was cut short.
+        earlier = history[: history.index(live)] if live in history else history[:-1]
+        return [name for name in earlier if name in kept] + ([live] if live else [])
 
     def summaries(self) -> list[dict]:
         """Of every release, newest first. One whose manifest is damaged has only an `id`."""
@@ -145,21 +174,10 @@ class Releases:
             twins = [
                 own["id"] for own in self.summaries() if own.get("models") == summary["models"]
             ]
-            earlier = [own for own in self._published() if own not in twins]
+            earlier = [own for own in self.published() if own not in twins]
             save_json(self._history, [*earlier, name])
             self._point_at(name)
         return f"Release {name} is live.{remark}"
-
-    def _published(self) -> list[str]:
-        """The kept releases that were live in turn, ending with the live one."""
-        live, kept = self.live, self.ids()
-        try:
-            history = load_json(self._history)
-        except (FileNotFoundError, ValueError):
-            history = []
-        # Entries after the live one were rolled back, or their publish was cut short.
-        earlier = history[: history.index(live)] if live in history else history[:-1]
-        return [name for name in earlier if name in kept] + ([live] if live else [])
 
     def _point_at(self, name: str) -> None:
         draft = self.workspace / ".live"

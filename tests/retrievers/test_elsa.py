@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from recsys.base import memory
 from recsys.base.errors import InputError
-from recsys.retrievers.linear import Elsa, memory
+from recsys.retrievers.linear import Elsa
 from recsys.retrievers.linear.elsa import _Optimiser, loss_gradient
 from tests.support.contract import RetrieverContract
 from tests.support.logs import past_of, random_events

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy.sparse import eye_array
 
+from recsys.base import memory
 from recsys.base.errors import InputError
-from recsys.retrievers.linear import LinearAutoencoder, memory
+from recsys.retrievers.linear import LinearAutoencoder
 from tests.support.contract import RetrieverContract
 from tests.support.logs import past_of, random_events
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from recsys.base import memory
 from recsys.base.blocks import use_threads
 from recsys.base.errors import InputError
-from recsys.retrievers.linear import Sansa, memory, sansa
+from recsys.retrievers.linear import Sansa, sansa
 from recsys.retrievers.linear.cholesky import incomplete_cholesky
 from recsys.retrievers.linear.products import parts
 from tests.support.contract import RetrieverContract

@@ -12,8 +12,8 @@ from recsys.features.facts import Facts, attribute
 from recsys.features.families import Family
 from recsys.features.item_side import ATTRIBUTE, LINE
 from recsys.features.pairs import Pairs
+from recsys.history.totals import recent_events
 from recsys.log.catalogue import GROUPS, line_codes
-from recsys.retrievers.popular import recent_events
 
 _OURS = {"item_id", "node_id", "created_at", "available", *(f"{group}_id" for group in GROUPS)}
 # Only the catalogue's first few attributes are compared with the history, which bounds a request.

@@ -6,13 +6,16 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from recsys.base.blocks import map_blocks
 from recsys.base.ids import ABSENT
 from recsys.base.kernels import kernel
+from recsys.base.ragged import offsets_of
 from recsys.base.tables import LARGEST, Column, Feature
 from recsys.features.facts import Facts
 from recsys.features.families import Family
 from recsys.features.label_counts import label_count_columns
 from recsys.features.pairs import Pairs
+from recsys.history.totals import item_totals
 from recsys.log.catalogue import count_labels
 from recsys.log.events import Coded
 
@@ -102,9 +105,7 @@ def _weight_statistics(facts: Facts, entity: str) -> Iterator[Column]:
         )
 
     counts = facts.count(entity)
-    sums = facts.total(
-        entity, np.bincount(facts.events.items, facts.weights, len(facts.past.items))
-    )
+    sums = facts.total(entity, item_totals(facts.past, facts.weights))
     yield feature("sum", "Sum"), np.where(counts > 0, sums, np.nan)
     if entity in ("item", "category"):
         median, deviation, skew = _describe(facts.of_events(entity), facts.weights, counts)
@@ -185,20 +186,35 @@ def _events_by_profile(facts: Facts) -> Iterator[Column]:
         )
 
 
-@kernel
 def _describe(entities: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Median, sample deviation and bias-corrected skewness of each entity's weights."""
-    ends = np.cumsum(counts) - counts
-    grouped = np.empty(counts.sum())
+    offsets = offsets_of(counts)
+    grouped = _grouped(entities, weights, offsets)
+
+    def one_block(block: slice) -> np.ndarray:
+        return _moments(grouped, offsets[block.start : block.stop + 1])
+
+    return np.hstack(list(map_blocks(one_block, len(counts), len(counts) // 16 + 1, anywhere=True)))
+
+
+@kernel
+def _grouped(entities: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    ends, grouped = offsets[:-1].copy(), np.empty(offsets[-1])
     for event, entity in enumerate(entities):
         if entity >= 0:
             grouped[ends[entity]] = weights[event]
             ends[entity] += 1
-    result = np.full((3, len(counts)), np.nan)
-    for entity, n in enumerate(counts):
+    return grouped
+
+
+@kernel
+def _moments(grouped: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    result = np.full((3, len(offsets) - 1), np.nan)
+    for entity in range(len(offsets) - 1):
+        own = grouped[offsets[entity] : offsets[entity + 1]].copy()
+        n = len(own)
         if n == 0:
             continue
-        own = grouped[ends[entity] - n : ends[entity]]
         # Measured from a member, equal weights have exactly no spread.
         mean = squares = cubes = 0.0
         for weight in own:

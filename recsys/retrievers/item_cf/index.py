@@ -7,9 +7,9 @@ import scipy.sparse
 
 from recsys.base.blocks import map_blocks
 from recsys.base.kernels import kernel
+from recsys.base.prefetch import prefetch
 from recsys.base.ragged import ItemLists
 from recsys.base.top import KEY_PADDING, pack, sort_smallest, unpack
-from recsys.retrievers.item_cf.prefetch import prefetch
 
 Similarity = Literal["confidence", "weighted", "notebook"]
 
@@ -42,10 +42,10 @@ def build_index(
     block_size = max(_MIN_BLOCK, item_count // _MAX_BLOCKS)
     most = min(item_count * neighbours, int(np.square(np.diff(user_offsets)).sum()))
     capacity = min(most, int(max_pairs * _SLACK) + block_size * neighbours)
-    pairs = _Pairs(item_count, capacity, min_pair_weight)
+    pairs, threshold = _Pairs(item_count, capacity, min_pair_weight), float(min_pair_weight)
 
     def one_block(items: slice) -> ItemLists:
-        # The threshold only rises, so reading it early or late changes the work, not the index.
+        # The threshold only rises, so a worker with an old one has more work, but the same index.
         return ItemLists(
             *_heaviest_pairs(
                 (user_offsets, user_items, user_weights),
@@ -53,15 +53,16 @@ def build_index(
                 items.start,
                 items.stop,
                 neighbours,
-                pairs.threshold,
+                threshold,
                 np.zeros(item_count, np.float32),
             )
         )
 
-    for block in map_blocks(one_block, item_count, block_size):
+    for block in map_blocks(one_block, item_count, block_size, anywhere=True):
         pairs.append(block)
         if pairs.size > max_pairs * _SLACK:
             pairs.shrink(max_pairs)
+            threshold = pairs.threshold
     if pairs.size > max_pairs or pairs.threshold > min_pair_weight:
         pairs.shrink(max_pairs)
     if similarity == "notebook":

@@ -10,6 +10,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from recsys.base.files import load_array, load_json, save_arrays, save_json
 from recsys.base.ids import Vocabulary
+from recsys.base.needs import Need, Size
 from recsys.base.ragged import ItemLists
 from recsys.base.tables import Feature, entity_table, list_column
 from recsys.history.past import Past
@@ -42,12 +43,23 @@ class ItemCFSettings(RetrieverSettings):
     def history_views(self) -> tuple[str, ...]:
         return ("weight",)
 
+    def need(self, size: Size) -> Need:
+        pairs = min(
+            self.max_pairs,
+            size.active_items * min(self.neighbours, size.active_items),
+            20 * size.events,
+        )
+        return Need(
+            45 * size.events + 24 * pairs, 16 * pairs + 40 * size.items, "lower its max_pairs"
+        )
+
 
 @dataclass(frozen=True)
 class ItemCF(Retriever):
     """A path from a history item to a neighbour scores the item's weight times their similarity."""
 
     Settings = ItemCFSettings
+    reads = ()
 
     index: ItemLists
     min_pair_weight: float
@@ -102,7 +114,7 @@ class ItemCF(Retriever):
         indexed = np.flatnonzero(index.lengths)
         offsets = np.append(index.offsets[indexed], len(index.items))
         columns = [
-            (_IDS, list_column(offsets, items.decode(index.items))),
+            (_IDS, list_column(offsets, items.coded(index.items))),
             (_SIMILARITIES, list_column(offsets, index.scores)),
         ]
         description = "Each item's nearest neighbours by Item CF."

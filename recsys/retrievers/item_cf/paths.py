@@ -10,8 +10,8 @@ catalogue. Indices are unsigned where it matters, which spares numba's test for 
 import numpy as np
 
 from recsys.base.kernels import Integer, kernel
+from recsys.base.prefetch import prefetch
 from recsys.base.top import KEY_PADDING, pack, sort_smallest, unpack
-from recsys.retrievers.item_cf.prefetch import prefetch
 
 _UNREACHED = np.float32(-1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -14,9 +14,10 @@ from scipy.sparse import csr_array
 
 from recsys.base.blocks import map_blocks
 from recsys.base.errors import InputError
+from recsys.base.memory import require_memory
+from recsys.base.needs import Need, Size
 from recsys.retrievers.linear.inverse import bytes_needed, cheapest_route
 from recsys.retrievers.linear.lists import Slots
-from recsys.retrievers.linear.memory import require_memory
 from recsys.retrievers.linear.model import LinearModel
 from recsys.retrievers.linear.products import (
     column_squares,
@@ -40,11 +41,18 @@ class AutoencoderSettings(LinearSettings):
     user_exponent: float = Field(0.0, ge=0, le=1)
     """DAN's beta: the larger, the less heavy users count in the fit."""
 
+    def need(self, size: Size) -> Need:
+        weights = 4 * min(self.max_items, size.active_items) ** 2
+        return Need(
+            45 * size.events + 1.2 * weights, weights + 4 * size.items, "lower its max_items"
+        )
+
 
 class LinearAutoencoder(LinearModel):
     """A dense W in closed form."""
 
     Settings = AutoencoderSettings
+    reads = ()
 
     @staticmethod
     def learn(matrix: csr_array, settings: AutoencoderSettings, seed: int) -> dict[str, np.ndarray]:

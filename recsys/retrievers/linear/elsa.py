@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 
 from recsys.base.blocks import map_blocks
 from recsys.base.kernels import kernel
+from recsys.base.memory import require_memory
+from recsys.base.needs import Need, Size
 from recsys.retrievers.linear.lists import Slots, add_history, add_history_at
-from recsys.retrievers.linear.memory import require_memory
 from recsys.retrievers.linear.model import LinearModel
 from recsys.retrievers.linear.products import add_rows, column_squares, parts, sparse_times_dense
 from recsys.retrievers.linear.settings import LinearSettings
@@ -32,9 +33,14 @@ class ElsaSettings(LinearSettings):
     learning_rate: PositiveFloat = 0.4
     """The step size of NAdam, for vectors whose entries start between -1 and 1."""
 
+    def need(self, size: Size) -> Need:
+        vectors = 4 * min(self.max_items or size.items, size.active_items) * self.factors
+        return Need(45 * size.events + 5 * vectors, vectors, "lower its max_items or factors")
+
 
 class Elsa(LinearModel):
     Settings = ElsaSettings
+    reads = ()
     scores_held = 2**23  # BLAS needs many users at a time.
 
     @staticmethod

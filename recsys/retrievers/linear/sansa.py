@@ -10,6 +10,8 @@ from scipy.sparse import csr_array, eye_array
 
 from recsys.base.blocks import map_blocks
 from recsys.base.kernels import Integer, kernel
+from recsys.base.memory import require_memory
+from recsys.base.needs import Need, Size
 from recsys.base.ragged import offsets_of
 from recsys.retrievers.linear.cholesky import (
     Columns,
@@ -18,7 +20,6 @@ from recsys.retrievers.linear.cholesky import (
     invert_columns,
 )
 from recsys.retrievers.linear.lists import Slots, add_history, add_history_at
-from recsys.retrievers.linear.memory import require_memory
 from recsys.retrievers.linear.model import LinearModel
 from recsys.retrievers.linear.products import Sparse, column_squares, parts
 from recsys.retrievers.linear.settings import LinearSettings
@@ -36,11 +37,17 @@ class SansaSettings(LinearSettings):
     scans: int = Field(2, ge=0, le=100)
     """Refinements of the factor's approximate inverse."""
 
+    def need(self, size: Size) -> Need:
+        entries = min(self.max_items or size.items, size.active_items) * self.entries_per_item
+        memory = _BYTES_PER_ENTRY * (entries + size.events)
+        return Need(memory, 16 * entries, "lower its max_items or entries_per_item")
+
 
 class Sansa(LinearModel):
     """The encoder is E', a row for each slot; the decoder is E, a row for each hidden unit."""
 
     Settings = SansaSettings
+    reads = ()
 
     @staticmethod
     def learn(matrix: csr_array, settings: SansaSettings, seed: int) -> dict[str, np.ndarray]:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from recsys.base.blocks import thread_count
 from recsys.base.errors import InputError
+from recsys.base.memory import require_memory
 from recsys.base.ragged import ItemLists
-from recsys.retrievers.linear.memory import require_memory
 from recsys.retrievers.sequence.batches import Packed, Windows, augmented, latest
 from recsys.retrievers.sequence.layers import Dropout, TensorLayers
 from recsys.retrievers.sequence.losses import SoftmaxLoss, barlow_twins

@@ -1,5 +1,6 @@
 """Refuse a fit that memory cannot hold, before it starts."""
 
+import resource
 from pathlib import Path
 
 import psutil
@@ -10,12 +11,14 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def free_bytes() -> int:
-    """What this process can still take, within its container's limit if it has one."""
-    free = psutil.virtual_memory().available
+    """What this process can still take, within its container's limit and its own."""
+    free, used = psutil.virtual_memory().available, psutil.Process().memory_info()
+    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        free = min(free, addresses - used.vms)
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
     if limit != "max":
-        free = min(free, max(int(limit) - psutil.Process().memory_info().rss, 0))
-    return free
+        free = min(free, int(limit) - used.rss)
+    return max(free, 0)
 
 
 def require_memory(needed: float, model: str, mend: str) -> None:
