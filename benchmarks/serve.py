@@ -1,37 +1,23 @@
 """Latency and throughput of the default preset over HTTP, with the clients on the same cores."""
 
-import http.client
-import json
-import socket
-import subprocess
-import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import dagster_project
+from benchmarks.support.clients import CLIENTS, REQUESTS, answers, load, requests_of, server
 from benchmarks.support.measure import print_table
-from benchmarks.support.tasks import RECSYS, recsys, run_task
-from recsys.base.blocks import thread_count
+from benchmarks.support.tasks import recsys, run_task
 from recsys.config.loading import load_config
 from recsys.retrievers.registry import configured_retrievers
 from recsys.workspace.releases import Releases
 
 TASKS = ("taobao", "grocery")
-REQUESTS, CLIENTS, LOAD_SECONDS = 3000, 12, 10
-
-
-class Answer(NamedTuple):
-    seconds: float
-    release: str | None
-    """None if the request failed, or its list was short."""
+LOAD_SECONDS = 10
 
 
 def run(shared: Path, scratch: Path) -> dict:
@@ -78,68 +64,3 @@ def measure(shared: Path, task: str, workspace: Path) -> dict[str, Any]:
         "while switching": len(switched),
         "failed": sum(answer.release is None for answer in alone + loaded + switched),
     }
-
-
-def requests_of(events: pd.DataFrame) -> list[bytes]:
-    rng = np.random.default_rng(0)
-    users = rng.choice(events["user_id"].unique(), 4 * REQUESTS).tolist()
-    new = (
-        events[["item_id", "event_type"]].sample(5 * len(users), random_state=0).to_dict("records")
-    )
-    return [
-        json.dumps({"user_id": user, "events": new[5 * n : 5 * n + 5 * (n % 2)]}).encode()
-        for n, user in enumerate(users)
-    ]
-
-
-def answers(port: int, bodies: list[bytes], k: int) -> Iterator[Answer]:
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        for body in cycle(bodies):
-            started = time.perf_counter()
-            try:
-                connection.request("POST", "/recommend", body)
-                answer = json.loads(connection.getresponse().read())
-                release = answer["release"] if len(answer["items"]) == k else None
-            except (OSError, http.client.HTTPException, ValueError, KeyError):
-                connection.close()
-                release = None
-            yield Answer(time.perf_counter() - started, release)
-
-
-@contextmanager
-def load(port: int, bodies: list[bytes], k: int) -> Iterator[list[Answer]]:
-    """Clients that each send a request as soon as their last is answered."""
-    found: list[Answer] = []
-    done = threading.Event()
-
-    def client(number: int) -> None:
-        for answer in answers(port, bodies[number * len(bodies) // CLIENTS :], k):
-            found.append(answer)
-            if done.is_set():
-                return
-
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        clients = pool.map(client, range(CLIENTS))
-        try:
-            yield found
-        finally:
-            done.set()
-        list(clients)
-
-
-@contextmanager
-def server(workspace: Path) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    flags = ["-w", str(workspace), f"--port={port}", f"--workers={thread_count()}"]
-    with subprocess.Popen([*RECSYS, "serve", *flags], stdout=subprocess.DEVNULL) as process:
-        try:
-            waiting = answers(port, [b'{"k": 1}'], 1)
-            while not next(waiting).release:
-                if process.poll() is not None:
-                    raise RuntimeError("the server did not start")
-                time.sleep(0.2)
-            time.sleep(2)  # For the other workers.
-            yield port
-        finally:
-            process.terminate()

@@ -15,7 +15,7 @@ from dagster_project.automation import JOB
 from dagster_project.graph import build_definitions
 from dagster_project.project import Project, Report
 from recsys.base.errors import RecsysError
-from recsys.base.ids import contiguous
+from recsys.base.ids import distinct_ids
 from recsys.config import Config
 from recsys.config.loading import load_config, make_config, tuned_settings
 
@@ -57,12 +57,7 @@ def run(
     `config` is a file, or settings nested as in one. `frames` holds DataFrames that stand in for
     the files of "events", "items" or "users". `users` selects whose lists are made.
     """
-    if users is not None:
-        users = (
-            contiguous(users if isinstance(users, pa.Array | pa.ChunkedArray) else pa.array(users))
-            .drop_null()
-            .unique()
-        )
+    users = None if users is None else distinct_ids(users)
     project = Project(
         resolved(config, workspace), Path(workspace).absolute(), frames, users, publish
     )

@@ -21,7 +21,7 @@ class ReadOnlyError(InputError, FeastError):
     def __init__(self, action: str) -> None:
         super().__init__(
             f"cannot {action}: a release's features never change. `recsys run` publishes new "
-            "ones, and docs/feast.md shows how to use them in a Feast repo of your own"
+            "ones, and docs/platform.md shows how to use them in a Feast repo of your own"
         )
 
 

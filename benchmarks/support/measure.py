@@ -6,9 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 from rich.console import Console
 from rich.table import Table
 
@@ -35,6 +37,26 @@ def peak_gb() -> float:
     """The most resident memory that this process has held (Linux)."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e9
+
+
+def measured(command: list[Any]) -> tuple[float, float]:
+    """A command's seconds, and the most resident GB of its processes together, maps included."""
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(list(map(str, command)), stdout=sys.stderr) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                tree = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(own.memory_info().rss for own in tree))
+            time.sleep(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - started, peak / 1e9
+
+
+def disk_gb(folder: Path) -> float:
+    """A file with several links counts once."""
+    files = (path.lstat() for path in folder.rglob("*"))
+    return sum({file.st_ino: file.st_size for file in files}.values()) / 1e9
 
 
 def make_log(shared: Path, folder: Path, events: int) -> Path:

@@ -24,13 +24,13 @@ from dagster_project.assets.training import (
 from dagster_project.steps import Build, Step, scalars
 from data_checks import CheckResult
 from recsys.base.files import load_array, load_json, load_table, save_arrays, save_json, save_table
-from recsys.base.ids import as_id_type, contiguous
+from recsys.base.ids import contiguous
 from recsys.base.needs import Need
 from recsys.features.source import snapshot_path
 from recsys.lists.availability import AvailabilityUpdates, unavailable_in_catalogue
 from recsys.lists.eligibility import Eligibility
 from recsys.lists.output import save_lists, saved_batches
-from recsys.lists.recommender import Recommender
+from recsys.lists.recommender import Recommender, listed_users
 from recsys.log.calendar import to_datetime
 from recsys.ranking.ranker import Blend
 from recsys.retrievers.registry import configured_retrievers
@@ -118,9 +118,7 @@ def _make_lists(build: Build) -> None:
     def fill(folder: Path) -> Summary:
         repo, source = staged(build)
         known = contiguous(load_table(snapshot_path(repo, "user_features", cutoff))["user_id"])
-        users = known if chosen is None else as_id_type(chosen, known.type)
-        if users.null_count:  # An unknown id that is not a number keeps its spelling.
-            users = chosen
+        users = listed_users(known, chosen)
         recommender = Recommender(
             snapshot_at(build, cutoff),
             Blend.load(build.one("blend").folder / SHIPPED),

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from dagster_project.cli.options import WORKSPACE, Workspace
+from dagster_project.cli.options import WORKSPACE, ReleaseId, Workspace
 
 
 def explain(
     user: Annotated[str, typer.Argument(help="A user_id.")],
     item: Annotated[str | None, typer.Argument(help="An item_id: by default, the top 3.")] = None,
     workspace: Workspace = WORKSPACE,
-    release: Annotated[str | None, typer.Option(help="This release, not the live one.")] = None,
+    release: ReleaseId = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print what /explain answers.")] = False,
 ) -> None:
     """Say why an item is in a user's list, or which stage lost it."""

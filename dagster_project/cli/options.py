@@ -20,6 +20,10 @@ ConfigFile = Annotated[
 ]
 Preset = Annotated[str | None, typer.Option(help="default, fast, qdu or amazme.")]
 Cutoff = Annotated[str | None, typer.Option(help="Use the events before this ISO date or time.")]
+UsersFile = Annotated[
+    Path | None, typer.Option(help="A table with a user_id column: whose lists to make.")
+]
+ReleaseId = Annotated[str | None, typer.Option(help="This release, not the live one.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from dagster_project.cli.options import WORKSPACE, Workspace
+from dagster_project.cli.options import WORKSPACE, ReleaseId, Workspace
 from recsys.base.errors import InputError
 
 
 def report(
     workspace: Workspace = WORKSPACE,
-    release: Annotated[str | None, typer.Option(help="This release, not the live one.")] = None,
+    release: ReleaseId = None,
     output: Annotated[
         Path | None, typer.Option(help="The HTML file: by default, in the workspace's reports.")
     ] = None,

@@ -10,6 +10,7 @@ from dagster_project.cli.options import (
     ConfigFile,
     Cutoff,
     Preset,
+    UsersFile,
     Workspace,
     read_config,
 )
@@ -21,9 +22,7 @@ def run(
     config: ConfigFile = None,
     preset: Preset = None,
     cutoff: Cutoff = None,
-    users: Annotated[
-        Path | None, typer.Option(help="A table with a user_id column: whose lists to make.")
-    ] = None,
+    users: UsersFile = None,
     output: Annotated[
         Path | None, typer.Option(help="Also write the lists to this Parquet or CSV file.")
     ] = None,
@@ -47,7 +46,7 @@ def run(
     from dagster_project.cli.display import gated_progress, show_release
     from dagster_project.cli.terminal import say
     from recsys.ingest import input_files, read_user_ids, write_submission
-    from recsys.lists.output import export_lists, refuse_bad_output
+    from recsys.lists.output import export_lists, refuse_bad_output, saved_batches
     from recsys.workspace.release import LISTS_FILE
     from recsys.workspace.releases import Releases
 
@@ -72,7 +71,7 @@ def run(
         say("", report.outcome, "Its lists are held back too, so no file was written.")
         return
     if output:
-        export_lists(lists, output)
+        export_lists(saved_batches(lists), output)
     if submission and settings.data.layout:
         write_submission(pq.read_table(lists), settings.data.layout, submission)
     say("", report.outcome)

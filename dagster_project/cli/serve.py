@@ -8,7 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from dagster_project.cli.options import WORKSPACE, Host, Port, Workspace, refuse_busy_port
+from dagster_project.cli.options import (
+    WORKSPACE,
+    Host,
+    Port,
+    ReleaseId,
+    Workspace,
+    refuse_busy_port,
+)
 
 
 def serve(
@@ -16,9 +23,7 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes; one for each core.")] = 1,
-    release: Annotated[
-        str | None, typer.Option(help="Serve this release, not the live one.")
-    ] = None,
+    release: ReleaseId = None,
     log: Annotated[
         Path | None, typer.Option(help="Append what is served to this JSON Lines file.")
     ] = None,

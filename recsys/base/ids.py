@@ -23,6 +23,11 @@ def contiguous(values: Ids) -> pa.Array:
     return values
 
 
+def distinct_ids(given: AnyIds) -> pa.Array:
+    """In their first order, without nulls."""
+    return contiguous(given if isinstance(given, Ids) else pa.array(given)).drop_null().unique()
+
+
 def as_id_type(given: AnyIds, kind: pa.DataType) -> pa.Array:
     """Spell ids in the type `kind`. One that has no such spelling, as "007" in int64, is null."""
     values = contiguous(given if isinstance(given, Ids) else pa.array(given, from_pandas=True))

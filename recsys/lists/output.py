@@ -1,6 +1,5 @@
 """Lists in files."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,12 +13,17 @@ from recsys.base.errors import InputError
 _SUFFIXES = (".parquet", ".pq", ".csv")
 
 
-def save_lists(path: Path, batches: Iterator[pa.RecordBatch]) -> int:
+def save_lists(path: Path, batches: Iterator[pa.RecordBatch], as_csv: bool = False) -> int:
     """One row group for each batch, so that no user's list is split. Gives the number of rows."""
     first, rows = next(batches), 0
-    with pq.ParquetWriter(path, first.schema) as writer:
+    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    with (
+        pyarrow.csv.CSVWriter(str(path), first.schema, write_options=options)
+        if as_csv
+        else pq.ParquetWriter(path, first.schema)
+    ) as writer:
         for batch in chain([first], batches):
-            writer.write_batch(batch, row_group_size=max(len(batch), 1))
+            writer.write_batch(batch)
             rows += len(batch)
     return rows
 
@@ -46,22 +50,15 @@ def refuse_bad_output(path: Path, flag: str, inputs: Iterable[Path]) -> None:
         ) from None
 
 
-def export_lists(source: Path, path: Path) -> None:
-    """Write a release's lists as Parquet or CSV. An earlier file stays until the new is whole."""
+def export_lists(batches: Iterator[pa.RecordBatch], path: Path) -> int:
+    """Write lists as Parquet or CSV. An earlier file stays until the new one is whole."""
     draft = _draft(path)
     try:
-        if path.suffix.lower() == ".csv":
-            options = pyarrow.csv.WriteOptions(quoting_header="none")
-            with pyarrow.csv.CSVWriter(
-                str(draft), pq.read_schema(source), write_options=options
-            ) as writer:
-                for batch in saved_batches(source):
-                    writer.write_batch(batch)
-        else:
-            shutil.copyfile(source, draft)
+        rows = save_lists(draft, batches, as_csv=path.suffix.lower() == ".csv")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    return rows
 
 
 def _draft(path: Path) -> Path:

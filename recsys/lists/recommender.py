@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.base.blocks import map_blocks
+from recsys.base.ids import as_id_type
 from recsys.base.ragged import ItemLists
 from recsys.candidates.snapshot import USERS_PER_BLOCK, Snapshot, Users, fetch_users
 from recsys.features.source import FeatureSource
@@ -14,6 +15,12 @@ from recsys.lists.eligibility import Eligibility
 from recsys.ranking.ranker import Blend
 
 _USERS_PER_FETCH = 16 * USERS_PER_BLOCK
+
+
+def listed_users(known: pa.Array, chosen: pa.Array | None) -> pa.Array:
+    """By default, everyone. If some chosen id is no number, all keep their spelling."""
+    users = known if chosen is None else as_id_type(chosen, known.type)
+    return chosen if users.null_count else users
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One release in memory, answering requests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from recsys.base.tables import list_parts
 from recsys.candidates.snapshot import USER_VIEWS, Snapshot, Users
 from recsys.features.source import FeatureSource, snapshot_path
 from recsys.lists.eligibility import Eligibility
-from recsys.lists.recommender import Recommender
+from recsys.lists.recommender import Recommender, listed_users
 from recsys.ranking.ranker import Blend
 from recsys.serving.explanation import Explainer
 from recsys.serving.messages import (
@@ -24,6 +24,7 @@ from recsys.serving.messages import (
     RequestError,
     SimilarRequest,
 )
+from recsys.workspace.erasures import Erasures
 from recsys.workspace.release import Release
 
 _NEIGHBOURS = "item_neighbours"
@@ -53,6 +54,12 @@ class LoadedRelease:
         return self.recommender.recommend(
             self._user(request), self._eligibility(request, available)
         )
+
+    def lists(self, chosen: pa.Array | None, available: np.ndarray) -> Iterator[pa.RecordBatch]:
+        known = Vocabulary(self._table("user_features")["user_id"])
+        erased = Erasures.of_release(self.release.folder).codes(known)
+        users = listed_users(known.ids.take(np.delete(np.arange(len(known)), erased)), chosen)
+        return self.recommender.batches(users, self.source, Eligibility.of(self.task, available))
 
     def explain(self, request: ExplainRequest, available: np.ndarray) -> dict[str, Any]:
         user = self._user(request)

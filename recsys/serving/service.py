@@ -6,15 +6,17 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from recsys.base.errors import InputError, RecsysError
+from recsys.base.ids import AnyIds, distinct_ids
 from recsys.base.ragged import ItemLists
 from recsys.features.source import FeatureSource
 from recsys.lists.availability import AvailabilityUpdates
@@ -82,6 +84,11 @@ class Service:
         request = parsed(ExplainRequest, {"user_id": user_id, "item_id": item_id, **options})
         state = self._current()
         return state.loaded.explain(request, state.available)
+
+    def lists(self, users: AnyIds | None = None) -> Iterator[pa.RecordBatch]:
+        """Batches of `user_id, item_id, rank, score`, for these users or else for everyone."""
+        state = self._current()
+        return state.loaded.lists(None if users is None else distinct_ids(users), state.available)
 
     def answer(self, request: RecommendRequest | SimilarRequest) -> dict[str, Any]:
         state = self._current()

@@ -8,14 +8,10 @@ from docs.generate import pages
 from feature_repo import open_store
 from recsys.config.loading import make_config
 from recsys.workspace.fingerprints import code_fingerprint
+from tests.support.docs import ROOT, examples
 from tests.support.market import run_market, write_market
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_generated_pages_are_current():

@@ -35,8 +35,8 @@ def test_a_truncated_file_of_every_asset_is_reported_and_built_again(first_run, 
     service, damaged = open_service(workspace), []
     answer = service.recommend(1)["items"]
     for asset, record in first_run.records.items():
-        # CatBoost stamps its file, so what follows it is made anew in any case.
-        if asset not in ("blend", "evaluation", "lists", "release", "report"):
+        # Feast stamps its registry, so what follows the store is made anew in any case.
+        if asset not in ("lists", "release", "report"):
             files = [
                 path for path in (workspace / record.parts[-1].folder).rglob("*") if path.is_file()
             ]

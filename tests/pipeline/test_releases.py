@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from feature_repo import open_service
-from recsys.base.errors import InputError, RecsysError
+from recsys.base.errors import RecsysError
 from recsys.workspace.releases import Releases
 from tests.support.market import command, frames, items_of, lists_of, run_market, write_market
 
@@ -118,13 +118,6 @@ def test_a_copied_release_serves_without_its_workspace(first_run, tmp_path):
     expected = lists_of(first_run).query("user_id == 5")["item_id"]
     assert items_of(open_service(copy).recommend(5)) == list(expected)
     assert {path: path.stat().st_mtime_ns for path in copy.rglob("*")} == before
-
-
-def test_a_newer_format_is_refused(workspace):
-    path = workspace / "live/manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
-    with pytest.raises(InputError, match=r"has format 99.*upgrade recsys"):
-        open_service(workspace)
 
 
 def test_a_bad_day_leaves_the_release_live(first_run, workspace):
