@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock
 
 .PHONY: install demo test lint docs bench-install lock
 
@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/recsys demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -44,7 +44,7 @@ contact_events = ["cart", "buy"]
 
 
 def marketplace(
-    users: int = 2000, items: int = 1800, days: int = 12, seed: int = 0
+    users: int = 1200, items: int = 1800, days: int = 12, seed: int = 0
 ) -> dict[str, pa.Table]:
     """The tables "events", "items" and "users".
 

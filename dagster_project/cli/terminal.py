@@ -17,9 +17,9 @@ def say(*lines: str) -> None:
 
 
 def show_table(rows: list[dict[str, Any]], title: str | None = None) -> None:
-    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left")
+    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", collapse_padding=True)
     for name in rows[0]:
-        table.add_column(name, overflow="fold")
+        table.add_column(name, overflow="fold", no_wrap=name == "release")
     for row in rows:
         table.add_row(
             *(f"{v:.4f}" if isinstance(v, float) else printable(str(v)) for v in row.values())

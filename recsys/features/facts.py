@@ -85,7 +85,10 @@ class Facts:
         blocks = map_blocks(
             lambda users: rules.weights(events.block(users)), len(events), 2048, anywhere=True
         )
-        return np.concatenate(list(blocks))
+        weights, start = np.empty(len(events.items)), 0
+        for block in blocks:
+            weights[start : start + len(block)], start = block, start + len(block)
+        return weights
 
     @cached_property
     def users(self) -> Vocabulary:

@@ -11,7 +11,7 @@ from recsys.history.past import Past
 from recsys.log.calendar import SECOND
 
 # Each block gives a value for every item, so blocks are long. Their length fixes how sums round.
-_EVENTS_PER_BLOCK = 1 << 23
+_EVENTS_PER_BLOCK = 1 << 24
 
 
 def item_totals(past: Past, values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from recsys.base.kernels import kernel
+
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
@@ -59,7 +61,21 @@ class Calendar:
 
     def days(self, times: np.ndarray) -> np.ndarray:
         """The day of each time. An event at the cutoff, as in a request, is on the last day."""
-        return np.maximum(self.day_starts.searchsorted(times, "right") - 1, 0)
+        return _days(self.day_starts, times.ravel()).reshape(times.shape)
 
     def seconds_since(self, times: np.ndarray) -> np.ndarray:
         return (self.cutoff - times) / SECOND
+
+
+@kernel
+def _days(starts: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Days are all about as long, so a division lands on the right one or beside it."""
+    days, last = np.empty(len(times), np.int64), len(starts) - 1
+    for row, moment in enumerate(times):
+        day = min(max((moment - starts[0]) // DAY, 0), last)
+        while day < last and starts[day + 1] <= moment:
+            day += 1
+        while day > 0 and starts[day] > moment:
+            day -= 1
+        days[row] = day
+    return days

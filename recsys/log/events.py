@@ -37,6 +37,8 @@ class Coded:
         codes = self.codes[rows]
         used = np.zeros(len(self.vocabulary) + 1, bool)
         used[codes] = True
+        if used[:-1].all():
+            return type(self)(codes, self.vocabulary)
         recoded = np.cumsum(used, dtype=np.int32) - 1
         recoded[ABSENT] = ABSENT
         return type(self)(recoded[codes], Vocabulary(self.vocabulary.ids.filter(used[:-1])))

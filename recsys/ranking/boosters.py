@@ -13,7 +13,7 @@ from recsys.ranking.trees import Forest, from_catboost, from_lightgbm
 
 BoosterSettings = LightGBMSettings | CatBoostSettings
 # LightGBM's threads spin while they wait, so on few rows or a busy machine more are far slower.
-_ROWS_PER_THREAD = 200_000
+_VALUES_PER_THREAD = 8_000_000
 # A quarter of the libraries' default: as good on every log tried, and quicker to fit and score.
 _BINS = 63
 
@@ -79,7 +79,7 @@ def _fit_lightgbm(
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": min(thread_count(), 1 + len(rows.labels) // _ROWS_PER_THREAD),
+        "num_threads": min(thread_count(), 1 + rows.values.size // _VALUES_PER_THREAD),
         "verbosity": -1,
     } | settings.parameters
     if validation:

@@ -76,11 +76,11 @@ def test_a_new_price_fits_no_retriever_that_reads_only_events(workspace):
 
 
 def test_days_and_late_events_rebuild_what_they_touch_and_equal_a_run_from_scratch(tmp_path):
-    workspace, calendar = tmp_path / "daily", {"training": {"every": "2d"}}
-    # Counted from a Monday in 1970, these two-day steps fall on 10 and 12 May.
+    workspace, calendar = tmp_path / "daily", {"training": {"every": "3d"}}
+    # Counted from a Monday in 1970, these three-day steps fall on 9 and 12 May.
     built(workspace, LIGHT, calendar, tables=until(LIVE - 2 * DAY))
     eve = built(workspace, LIGHT, calendar, tables=until(LIVE - DAY))
-    assert eve.new["item_cf"] == 2 and eve.new["training_table"] == 2 and "catboost" in eve.new
+    assert eve.new["item_cf"] == eve.new["training_table"] == 3 and "catboost" in eve.new
 
     tables = frames()
     events = tables["events"]
@@ -173,10 +173,12 @@ def test_an_old_release_shows_as_stale(workspace, monkeypatch):
     defs, now = definitions(workspace), time.time()
     sensor = defs.resolve_sensor_def("release_age")
     with dg.instance_for_test() as instance:
-        context = dg.build_sensor_context(instance, definitions=defs)
+        cursors = [None]
 
         def verdicts():
-            return [event.passed for event in sensor.evaluate_tick(context).asset_events]
+            tick = sensor.evaluate_tick(dg.build_sensor_context(instance, cursors[-1]))
+            cursors.append(tick.cursor)
+            return [event.passed for event in tick.asset_events]
 
         assert verdicts() == [True]
         assert verdicts() == []

@@ -19,7 +19,8 @@ def test_a_kill_at_each_stage_or_a_full_disk_harms_nothing(tmp_path, request):
     assert ended.returncode == 0, ended.stderr.decode()
     found = json.loads(ended.stdout.splitlines()[-1])
     outcomes = found["outcomes"]
-    assert outcomes.pop("kill report") == [-9, False]  # By then the new release is live.
+    for stage in ("realised_recall", "report"):  # By then the new release is live.
+        assert outcomes.pop(f"kill {stage}") == [-9, False]
     assert len(outcomes) > 20 + len(FILLED)
     expected = {name: [-9 if name.startswith("kill") else 28, True] for name in outcomes}
     assert outcomes == expected, ended.stderr.decode()

@@ -11,7 +11,7 @@ from recsys.base.ragged import ItemLists, offsets_of
 from recsys.base.tables import declared
 from recsys.config.section import validated
 from recsys.retrievers.item_cf import ItemCF, ItemCFSettings, index
-from recsys.retrievers.item_cf.index import build_index
+from recsys.retrievers.item_cf.index import _nth_smallest, build_index
 from tests.support.contract import RetrieverContract, as_lists
 from tests.support.logs import past_of, queries_of, random_events
 
@@ -191,3 +191,11 @@ def test_a_threshold_that_no_pair_passes_gives_an_empty_index():
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=f"item_cf.{next(iter(bad))}"):
         validated(ItemCFSettings, bad, "item_cf")
+
+
+def test_the_nth_smallest_weight_is_that_of_a_sort():
+    rng = np.random.default_rng(0)
+    weights = rng.choice(np.append(rng.lognormal(0, 3, 50), 1 + rng.random(50) / 999), 500).astype(
+        "f4"
+    )
+    assert [_nth_smallest(weights, n) for n in range(500)] == sorted(weights)

@@ -59,7 +59,7 @@ if __name__ == "__main__":
     workspace = run_market(folder / "disturbed", SERIAL, EVE).release.parent.parent
     service = open_service(workspace)
     answer = service.recommend(1)
-    for stage in (*list(calm.records)[:-1], "publish", "report"):
+    for stage in (*list(calm.records)[:-2], "publish", "realised_recall", "report"):
         for fault in ("full", "kill") if stage in sys.argv[2:] else ("kill",):
             status, now = disturbed_run(workspace, fault, stage), service.recommend(1)
             is_kept = releases.Releases(workspace).live == answer["release"]

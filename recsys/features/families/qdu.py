@@ -150,10 +150,11 @@ def _category_ranks(facts: Facts) -> Iterator[Column]:
     counts, categories = facts.count("item"), facts.of_items("category").astype(np.int64)
     # Tied items share the best rank, because the order of ids must not become a feature.
     keys = (categories << 32) - counts + (2**32 - 1)
-    ordered = np.sort(keys)
-    ranks = ordered.searchsorted(keys) - ordered.searchsorted(categories << 32) + 1.0
+    _, key_of, tied = np.unique(keys, return_inverse=True, return_counts=True)
+    members = np.bincount(categories + 1)
+    ranks = offsets_of(tied)[key_of] - offsets_of(members)[categories + 1] + 1.0
     ranks[categories == ABSENT] = np.nan
-    sizes = np.bincount(categories + 1)[categories + 1]
+    sizes = members[categories + 1]
     meaning = "Place by events among the items of its category"
     yield Feature("category_rank", meaning, 1, nulls="any", published="rank"), ranks
     share = Feature(

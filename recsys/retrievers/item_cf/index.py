@@ -102,7 +102,7 @@ class _Pairs:
         """Raise the threshold just enough to leave at most `limit` pairs, and apply it."""
         last = self.size - limit - 1
         if last >= 0:
-            heaviest_dropped = np.partition(self.weights[: self.size], last)[last]
+            heaviest_dropped = _nth_smallest(self.weights[: self.size], last)
             self.threshold = max(self.threshold, float(heaviest_dropped))
         _drop_light(self.offsets[: self.count + 1], self.items, self.weights, self.threshold)
 
@@ -184,6 +184,21 @@ def _heaviest_pairs(
         unpack(keys, kept, items[start:], weights[start:])
         offsets[item - first + 1] += kept
     return offsets, items[: offsets[-1]], weights[: offsets[-1]]
+
+
+@kernel
+def _nth_smallest(weights: np.ndarray, n: int) -> float:
+    """Of positive float32, by a histogram of each half of their bits. It needs no copy."""
+    found = 0
+    for shift in (16, 0):
+        counts = np.zeros(1 << 16, np.int64)
+        for bits in weights.view(np.uint32):
+            counts[(bits >> shift) & 0xFFFF] += (bits >> shift >> 16) == found
+        half = 0
+        while n >= counts[half]:
+            n, half = n - counts[half], half + 1
+        found = found << 16 | half
+    return float(np.uint32(found).view(np.float32))
 
 
 @kernel
