@@ -108,7 +108,7 @@ class Replay:
             "status": status,
             "before": before,
             "live": live.id,
-            "bad": (has_moved and must_hold)
+            "bad": has_moved == must_hold
             or live.summary["verdict"] == "worse"
             or bool(status) != (day == CORRUPT),
             "disk_gb": disk_gb(self.workspace),

@@ -37,7 +37,9 @@ def measure(shared: Path, task: str, workspace: Path) -> dict[str, Any]:
         releases.open(),
         pd.read_parquet(shared / "data/tasks" / task / "events.parquet"),
     )
-    other = load_config(shared / "data/tasks" / task / "recsys.toml", {"releases": {"keep": 6}})
+    other = load_config(
+        shared / "data/tasks" / task / "recsys.toml", {"task": {"max_per_shop": 999}}
+    )
     dagster_project.run(other, workspace, users=events["user_id"][:1].tolist(), publish=False)
     second, k = releases.summaries()[0]["id"], first.config.task.k
     bodies = requests_of(events)

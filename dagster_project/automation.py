@@ -5,17 +5,10 @@ from typing import Any
 
 import dagster as dg
 
+from dagster_project.names import JOB, PAST_JOB, SESSION, asset_key, named
 from dagster_project.project import Project
 from recsys.base.errors import InputError
 from recsys.workspace.releases import Releases
-
-JOB = "make_release"
-PAST_JOB = "rebuild_past_cutoff"
-SESSION = "recsys_session"
-
-
-def named(prefix: str, name: str) -> str:
-    return f"{prefix}_{name}" if prefix else name
 
 
 def automation(
@@ -51,8 +44,7 @@ def automation(
         )
     except dg.DagsterInvalidDefinitionError:
         raise InputError('releases.schedule: write a cron line, such as "0 4 * * *"') from None
-    release = dg.AssetKey([*filter(None, [prefix]), "release"])
-    watch = _staleness(project, release, prefix)
+    watch = _staleness(project, asset_key(prefix, "release"), prefix)
     return dg.Definitions.merge(dg.Definitions(jobs=[daily, past], schedules=[schedule]), watch)
 
 

@@ -8,10 +8,11 @@ import dagster as dg
 import pyarrow as pa
 
 from dagster_project.assets import project_steps
-from dagster_project.automation import SESSION, automation, named
+from dagster_project.automation import automation
 from dagster_project.metadata import asset_metadata, check_result
+from dagster_project.names import SESSION, asset_key, named
 from dagster_project.project import Project, Report
-from dagster_project.session import session_resource
+from dagster_project.resource import session_resource
 from dagster_project.steps import Build, Step
 from recsys.base.blocks import use_threads, use_workers
 from recsys.base.errors import RecsysError
@@ -46,7 +47,7 @@ def build_definitions(
 def _asset(
     step: Step, project: Project, prefix: str, upstream: dg.AssetKey | str | None
 ) -> dg.AssetsDefinition:
-    key, *deps = (dg.AssetKey([*filter(None, [prefix]), name]) for name in (step.name, *step.deps))
+    key, *deps = (asset_key(prefix, name) for name in (step.name, *step.deps))
     is_loaded = upstream and not project.config.data.events
     suite = dg.AssetCheckSpec(
         "expectations", asset=key, blocking=True, description="Its Great Expectations suite."

@@ -9,6 +9,7 @@ from recsys.base.memory import free_bytes
 from recsys.base.needs import Need, Size
 from recsys.ingest.size import estimate_size
 from recsys.log.cutoffs import FEWEST_CAPPED
+from recsys.workspace.artifacts import MAIN_JOB, Artifacts
 
 # Python and the libraries, which are partly loaded by now.
 _LIBRARIES = 1e9
@@ -31,7 +32,8 @@ class _Cost:
 def preflight(build: Build, is_log_new: bool) -> None:
     config, workspace = build.project.config, build.project.workspace
     size = estimate_size(config.data, build.frames)
-    costs = [_cost(build, step, size, is_log_new) for step in build.session.steps.values()]
+    has_new_cutoff = is_log_new or not _is_kept(build, build.session.steps["cutoffs"])
+    costs = [_cost(build, step, size, has_new_cutoff) for step in build.session.steps.values()]
     hungriest = max(costs, key=lambda cost: cost.need.memory)
     memory, disk = _LIBRARIES + hungriest.need.memory, sum(cost.disk for cost in costs)
     free_memory, free_disk = free_bytes(), shutil.disk_usage(workspace).free
@@ -42,13 +44,16 @@ def preflight(build: Build, is_log_new: bool) -> None:
     )
     build.session.report.expects(line)
     build.links["expected"] = line
+    # How many rows data.where keeps is not known until all are read.
+    if not config.preflight or config.data.where:
+        return
     otherwise = "; or set preflight = false to try all the same"
-    if config.preflight and hungriest.need.memory > free_memory:
+    if hungriest.need.memory > free_memory:
         raise InputError(
             f"the run needs about {memory / 1e9:.1f} GB of memory and {free_memory / 1e9:.1f} GB "
             f"is free: {hungriest.mend}{otherwise}"
         )
-    if config.preflight and disk > free_disk:
+    if disk > free_disk:
         largest = max(costs, key=lambda cost: cost.disk)
         raise InputError(
             f"the run needs about {disk / 1e9:.1f} GB of disk and {workspace} has "
@@ -56,12 +61,19 @@ def preflight(build: Build, is_log_new: bool) -> None:
         )
 
 
-def _cost(build: Build, step: Step, size: Size, is_log_new: bool) -> _Cost:
-    """What was made with the same settings is counted on, but for a new log's one new cutoff."""
+def _is_kept(build: Build, step: Step) -> bool:
+    project = build.project
+    records = (
+        own.record(step.name) for own in (project.artifacts, Artifacts(project.workspace, MAIN_JOB))
+    )
+    return step.recipe(project.config) in [record.recipe for record in records if record]
+
+
+def _cost(build: Build, step: Step, size: Size, has_new_cutoff: bool) -> _Cost:
+    """What was made with the same settings is counted on, but for one new cutoff."""
     project, training = build.project, build.project.config.training
-    need, record = step.need(size, project.config), project.artifacts.record(step.name)
-    is_kept = step is build.step or (record and record.recipe == step.recipe(project.config))
-    if is_kept and not is_log_new:
+    need, is_kept = step.need(size, project.config), step is build.step or _is_kept(build, step)
+    if is_kept and not has_new_cutoff:
         return _Cost(step, Need(), 0.0)
     copies = 1.0
     if step.is_snapshot and not project.gates_only:

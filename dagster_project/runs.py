@@ -11,8 +11,8 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from dagster_project.automation import JOB
 from dagster_project.graph import build_definitions
+from dagster_project.names import JOB
 from dagster_project.project import Project, Report
 from recsys.base.errors import RecsysError
 from recsys.base.ids import distinct_ids
@@ -50,17 +50,20 @@ def run(
     users: Sequence[int | str] | pa.Array | None = None,
     publish: bool | None = None,
     only: Sequence[str] | None = None,
+    past: str | None = None,
     report: Report | None = None,
 ) -> Report:
     """Materialize every asset, or `only` some, and publish the release.
 
     `config` is a file, or settings nested as in one. `frames` holds DataFrames that stand in for
-    the files of "events", "items" or "users". `users` selects whose lists are made.
+    the files of "events", "items" or "users". `users` selects whose lists are made. `past` is an
+    earlier cutoff to rebuild, which leaves the live release and the daily run's snapshots alone.
     """
     users = None if users is None else distinct_ids(users)
     project = Project(
         resolved(config, workspace), Path(workspace).absolute(), frames, users, publish
     )
+    project = project.at_past(past) if past else project
     return materialize(project, report or Report(), only and dg.AssetSelection.assets(*only))
 
 

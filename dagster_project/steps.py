@@ -157,7 +157,15 @@ class Build:
         """Run the suite, unless the same data has passed the same one."""
         parts: Sequence[Part] = [self.project.artifacts.part(*pair) for pair in self.made.items()]
         config, record = self.config, Record(list(parts), self.recipe, self.inputs)
-        rules = to_jsonable_python([config.checks, config.task, config.data.timezone])
+        rules = to_jsonable_python(
+            [
+                config.checks,
+                config.task,
+                config.data.timezone,
+                config.training.cutoffs,
+                config.retrieval.shares,
+            ]
+        )
         key = fingerprint(record.digest, self.inputs, rules, code_fingerprint("data_checks"))
         # The clock, and the code of the user's own expectations, can change unseen.
         is_repeatable = not (config.checks.max_age or config.checks.expectations)

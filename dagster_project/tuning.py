@@ -17,7 +17,7 @@ from dagster_project.steps import Build, Session
 from recsys.base.blocks import use_threads
 from recsys.base.errors import InputError
 from recsys.base.files import save_json
-from recsys.config import Config
+from recsys.config import MACHINE_SETTINGS, OPERATING_SETTINGS, Config
 from recsys.config.loading import (
     Values,
     load_config,
@@ -102,17 +102,7 @@ def _studies(what: str, build: Build) -> tuple[list[tuning.Study], Any]:
 def _unread(what: str) -> set[str]:
     """Sections whose change does not start a search afresh."""
     later = {"weights": {"retrievers", *RANKERS}, "linear": {*RANKERS}, "rankers": set()}[what]
-    return {
-        "data",
-        "checks",
-        "stores",
-        "releases",
-        "threads",
-        "preflight",
-        "cluster",
-        "blend",
-        *later,
-    }
+    return {*MACHINE_SETTINGS, *OPERATING_SETTINGS, "stores", "blend", *later}
 
 
 def _without(tuned: Values, what: str) -> dict[str, Any]:

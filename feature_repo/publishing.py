@@ -4,19 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from feature_repo.store_file import online_settings
 from recsys.base.errors import InputError
 from recsys.workspace.erasures import Erasures
-from recsys.workspace.releases import Releases
-from recsys.workspace.sealed import MANIFEST
-
-CONFIG_FILE = "feature_store.yaml"
-
-
-def online_settings(repo: Path) -> dict[str, Any]:
-    """As they are written, and without Feast, which takes seconds to import."""
-    return yaml.safe_load((Path(repo) / CONFIG_FILE).read_bytes())["online_store"]
+from recsys.workspace.releases import release_folders
 
 
 def load_online(repo: Path) -> None:
@@ -33,20 +24,22 @@ def drop_online(repo: Path) -> None:
 
 def drop_erased(repo: Path) -> None:
     """Remove the erased users from Redis. The default store hides them as it reads."""
-    users = Erasures.of_release(repo).ids()
+    users = Erasures(repo).ids()
     if len(users) and (redis := _redis_of(repo)):
         redis.drop(repo, users)
 
 
-def erase_users(workspace: Path | str, users: Iterable[int | str], undo: bool = False) -> None:
+def erase_users(
+    workspace: Path | str, users: Iterable[int | str] | int | str, undo: bool = False
+) -> None:
     """Take users out of every release's serving now, and out of all that later runs make."""
-    workspace = Path(workspace)
-    is_release = (workspace / MANIFEST).exists()
-    if not (is_release or (workspace / "records").is_dir() or Releases(workspace).ids()):
+    erasures = Erasures(Path(workspace))
+    releases = release_folders(erasures.home)
+    if not (releases or (erasures.home / "records").is_dir()):
         raise InputError(f"{workspace} is not a workspace or a release; name yours with -w")
-    Erasures(workspace).update(users, undo)
-    for config in workspace.glob(CONFIG_FILE if is_release else f"releases/[!.]*/{CONFIG_FILE}"):
-        (load_online if undo else drop_erased)(config.parent)
+    erasures.update(users, undo)
+    for release in releases:
+        (load_online if undo else drop_erased)(release)
 
 
 def _redis_of(repo: Path) -> Any:

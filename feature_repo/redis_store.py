@@ -11,9 +11,9 @@ from feast.infra.online_stores.redis import RedisOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from redis import RedisError
 
-from feature_repo.publishing import online_settings
 from feature_repo.repo import open_repo
 from feature_repo.snapshots import as_keys, view_snapshots
+from feature_repo.store_file import online_settings
 from feature_repo.values import to_values
 from recsys.base.errors import InputError, RecsysError
 from recsys.base.tables import decoded

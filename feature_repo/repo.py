@@ -9,8 +9,8 @@ from feast import FeatureStore, FeatureView, FileSource, RepoConfig
 from feast.infra.registry.file import FileRegistryStore
 
 from feature_repo.definitions import NO_SERVICES, Services, feast_objects
-from feature_repo.publishing import CONFIG_FILE
 from feature_repo.snapshots import EXPORT_FILE, ViewSnapshots, view_snapshots
+from feature_repo.store_file import CONFIG_FILE
 from recsys.base.errors import InputError
 from recsys.config.stores import StoreSettings
 

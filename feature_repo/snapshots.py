@@ -29,20 +29,21 @@ class Snapshot:
         self.table = load_table(path)
         self.keys = Vocabulary(self.table[0])
         is_personal = self.table.field(0).name == "user_id"
-        self._erasures = Erasures.of_release(path.parents[2]) if is_personal else None
+        self._erasures = Erasures(path.parents[2]) if is_personal else None
+
+    def unless_erased(self, keys: pa.Array) -> pa.Array:
+        """The keys, with null for each erased user."""
+        if self._erasures and (is_erased := self._erasures.marks(keys)).any():
+            return pc.if_else(is_erased, None, keys)
+        return keys
 
     def codes(self, keys: pa.Array) -> np.ndarray:
-        """Each key's row, or ABSENT if it has none or is an erased user."""
-        codes = self.keys.codes(keys)
-        if self._erasures and len(erased := self._erasures.codes(self.keys)):
-            codes[np.isin(codes, erased)] = ABSENT
-        return codes
+        return self.keys.codes(self.unless_erased(keys))
 
     def visible(self) -> pa.Table:
-        """The table without the erased users."""
-        if not (self._erasures and len(erased := self._erasures.codes(self.keys))):
-            return self.table
-        return self.table.take(np.delete(np.arange(len(self.table)), erased))
+        """The rows that have a key, other than an erased user's."""
+        keys = self.unless_erased(self.keys.ids)
+        return self.table.filter(keys.is_valid()) if keys.null_count else self.table
 
 
 class ViewSnapshots:

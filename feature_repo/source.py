@@ -52,7 +52,7 @@ class FeastSource:
             return schema.empty_table()
         rows = pa.table(
             {
-                key.name: as_keys(keys, key.type),
+                key.name: self._views[view].latest.unless_erased(as_keys(keys, key.type)),
                 "event_timestamp": pa.repeat(pa.scalar(cutoff, MOMENT), len(keys)),
             }
         )
@@ -94,7 +94,7 @@ class FeastSource:
         self, views: Sequence[str], refs: list[str], field: pa.Field, key: int | str
     ) -> dict[str, pa.Table]:
         schemas = {view: self._views[view].features for view in views}
-        keys = as_keys([key], field.type)
+        keys = self._views[views[0]].latest.unless_erased(as_keys([key], field.type))
         if keys.null_count:
             nothing = pa.table({field.name: keys})
             return {view: conform(nothing, schema) for view, schema in schemas.items()}

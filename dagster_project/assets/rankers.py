@@ -33,7 +33,7 @@ from recsys.workspace.sealed import Summary, link
 # Shipped models are refitted with both.
 PROBE, TRIAL, SHIPPED = "probe", "trial", "shipped"
 _RANK = "_score_rank"
-_CODE = ("recsys.ranking", "recsys.training")
+_CODE = ("recsys.candidates.matrix", "recsys.ranking", "recsys.training")
 
 
 def steps() -> list[Step]:

@@ -26,6 +26,7 @@ from data_checks import CheckResult
 from recsys.base.files import load_array, load_json, load_table, save_arrays, save_json, save_table
 from recsys.base.ids import contiguous
 from recsys.base.needs import Need
+from recsys.config import MACHINE_SETTINGS, OPERATING_SETTINGS
 from recsys.features.source import snapshot_path
 from recsys.lists.availability import AvailabilityUpdates, unavailable_in_catalogue
 from recsys.lists.eligibility import Eligibility
@@ -52,8 +53,6 @@ from recsys.workspace.sealed import Summary, link
 from recsys.workspace.track_record import TrackRecord
 
 _REALISED = "realised.json"
-# These say where and how fast a run goes, and change nothing in its release.
-_MACHINE = {"threads", "preflight", "cluster"}
 
 
 def steps() -> list[Step]:
@@ -145,9 +144,10 @@ def _check_lists(build: Build) -> list[CheckResult]:
 
 def _assemble(build: Build) -> None:
     config, cutoff, store = chosen_config(build), max(planned(build)), build.one("feature_store")
-    settings = config.model_dump(mode="json", exclude=_MACHINE)
-    models = fingerprint(store.digest, build.one("blend").digest, settings)
-    key = fingerprint(build.recipe, build.inputs, models)
+    settings = config.model_dump(mode="json", exclude=MACHINE_SETTINGS)
+    decisive = {name: own for name, own in settings.items() if name not in OPERATING_SETTINGS}
+    models = fingerprint(store.digest, build.one("blend").digest, decisive)
+    key = fingerprint(build.recipe, build.inputs, models, settings)
     name = f"{to_datetime(cutoff, config.data.timezone):%Y%m%d}-{key[:8]}"
 
     def fill(folder: Path) -> Summary:
@@ -190,6 +190,7 @@ def _assemble(build: Build) -> None:
             "created": time.time(),
             "cutoff": cutoff,
             "preset": config.preset,
+            "is_past": build.project.is_past,
             "models": models,
             "recall": metrics["stages"]["blend"]["recall"],
             "popularity_recall": metrics["stages"]["popularity"]["recall"],

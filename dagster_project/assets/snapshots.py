@@ -188,7 +188,7 @@ def _feature_step(entity: str, families: tuple[str, ...]) -> Step:
         ),
         deps=("user_history",),
         settings=(*_RULES, "features"),
-        code=("recsys.features", "recsys.retrievers.popular", *families),
+        code=("recsys.features", *families),
         need=need,
         suite=_check_tables,
         kinds=frozenset({"feast"}),

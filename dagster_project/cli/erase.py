@@ -18,6 +18,7 @@ def erase(
     from recsys.base.files import load_table
     from recsys.base.ids import Vocabulary
     from recsys.features.source import snapshot_paths
+    from recsys.workspace.release import is_release
 
     users = list(dict.fromkeys(user.strip() for user in users))
     erase_users(workspace, users, undo)
@@ -27,7 +28,8 @@ def erase(
         f"Erased {len(users):,} user{'s' * (len(users) > 1)} from serving and from later runs. "
         "Earlier releases and snapshots hold their rows until they are pruned."
     )
-    for path in list(snapshot_paths(workspace / "live/features/user_features").values())[-1:]:
+    release = workspace if is_release(workspace) else workspace / "live"
+    for path in list(snapshot_paths(release / "features/user_features").values())[-1:]:
         codes = Vocabulary(load_table(path)[0]).codes(users)
         if unknown := [user for user, code in zip(users, codes, strict=True) if code < 0]:
             say(f"The live release does not have {', '.join(unknown[:10])}; check the spelling.")

@@ -16,12 +16,12 @@ def lists(
     threads: Annotated[int | None, typer.Option(min=1, help="By default, all cores.")] = None,
 ) -> None:
     """Make lists from a published release. It needs no log, and trains nothing."""
-    from recsys.config.data import DataSettings
     from recsys.ingest import read_user_ids
     from recsys.lists.output import export_lists, refuse_bad_output
+    from recsys.workspace.releases import open_release, sealed_lists
 
-    refuse_bad_output(output, "--output", [users] if users else [])
-    chosen = read_user_ids(users, DataSettings()) if users else None
+    refuse_bad_output(output, "--output", sealed_lists(workspace) + ([users] if users else []))
+    chosen = read_user_ids(users, open_release(workspace, release).data) if users else None
 
     from feature_repo import open_service
     from recsys.base.blocks import use_threads

@@ -37,8 +37,14 @@ def run(
             help="By default the release goes live, unless a rollback holds.",
         ),
     ] = None,
+    past: Annotated[
+        str | None,
+        typer.Option(help="Rebuild this earlier cutoff, and leave the live release alone."),
+    ] = None,
 ) -> None:
     """Materialize the asset graph and publish a release."""
+    if past and (cutoff or publish):
+        raise InputError("--past names its own cutoff and publishes nothing; drop the other flag")
     settings = read_config(config, workspace, preset, cutoff)
 
     import pyarrow.parquet as pq
@@ -48,9 +54,9 @@ def run(
     from recsys.ingest import input_files, read_user_ids, write_submission
     from recsys.lists.output import export_lists, refuse_bad_output, saved_batches
     from recsys.workspace.release import LISTS_FILE
-    from recsys.workspace.releases import Releases
+    from recsys.workspace.releases import Releases, sealed_lists
 
-    inputs = input_files(settings.data) + ([users] if users else [])
+    inputs = input_files(settings.data) + ([users] if users else []) + sealed_lists(workspace)
     for flag, path in {"--output": output, "--submission": submission}.items():
         if path:
             refuse_bad_output(path, flag, inputs)
@@ -63,11 +69,11 @@ def run(
     from dagster_project import runs
 
     with gated_progress() as report:
-        runs.run(settings, workspace, users=chosen, publish=publish, report=report)
+        runs.run(settings, workspace, users=chosen, publish=publish, past=past, report=report)
     assert report.release
     show_release(report.release)
     lists = report.release / LISTS_FILE
-    if publish is None and Releases(workspace).live != report.release.name:
+    if publish is None and not past and Releases(workspace).live != report.release.name:
         say("", report.outcome, "Its lists are held back too, so no file was written.")
         return
     if output:

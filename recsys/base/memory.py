@@ -1,4 +1,4 @@
-"""Refuse a fit that memory cannot hold, before it starts."""
+"""The memory that is free, and the refusal of work that would not fit in it."""
 
 import resource
 from pathlib import Path

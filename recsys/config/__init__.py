@@ -20,6 +20,11 @@ from recsys.config.section import Section
 from recsys.config.stores import StoreSettings
 from recsys.config.task import HistorySettings, TaskSettings
 
+# Where and how fast a run goes.
+MACHINE_SETTINGS = {"threads", "preflight", "cluster"}
+# How data is read, judged and kept. Given the same snapshots, they change no list.
+OPERATING_SETTINGS = {"data", "checks", "releases"}
+
 
 class Config(Section):
     preset: str = "default"

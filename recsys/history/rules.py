@@ -1,13 +1,11 @@
 """What each event means and weighs under the settings."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from recsys.config import Config
 from recsys.history.histories import Codebook, Histories
 from recsys.log.calendar import HOUR, shifted, to_micros
-from recsys.log.events import UNTYPED_EVENT
+from recsys.log.events import UNTYPED_EVENT, among
 
 # An old event keeps a weight that float32 products can still tell from zero.
 _MAX_HALVINGS = 40.0
@@ -19,17 +17,14 @@ class EventRules:
     def __init__(self, codebook: Codebook, config: Config) -> None:
         self.codebook, self.settings = codebook, config.history
         self.calendar, self.horizon = codebook.calendar, to_micros(config.task.horizon)
-        names = codebook.event_types.ids.to_pylist()
-
-        def among(chosen: Collection[str] | None) -> np.ndarray:
-            return np.array([chosen is None or name in chosen for name in names], bool)
-
+        types = codebook.event_types
+        names = types.ids.to_pylist()
         self.has_event_types = names != [UNTYPED_EVENT]
         self.kind_weights = np.array([self.settings.weights.get(name, 1.0) for name in names])
-        self.is_view = among(self.settings.view_events)
-        self.is_purchase = among(self.settings.purchase_events)
-        self.is_contact = among(self.settings.contact_events or config.task.target_events)
-        self.is_excluding = among(config.task.exclude_seen)
+        self.is_view = among(types, self.settings.view_events)
+        self.is_purchase = among(types, self.settings.purchase_events)
+        self.is_contact = among(types, self.settings.contact_events or config.task.target_events)
+        self.is_excluding = among(types, config.task.exclude_seen)
         self.window_start = None
         if self.settings.window:
             calendar = self.calendar

@@ -1,4 +1,4 @@
-"""Totals over the events of each item, a block of the log at a time."""
+"""Each item's totals and ages, worked out a block of the log at a time."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -45,6 +45,19 @@ def recent_events(past: Past, half_life: float, among: np.ndarray | None = None)
 def recent_shares(past: Past, half_life: float) -> np.ndarray:
     counts = recent_events(past, half_life)
     return counts / (counts.sum() or 1)
+
+
+def listing_ages(past: Past) -> np.ndarray:
+    """Seconds from each item's `created_at` to the cutoff; NaN where there is none."""
+    if "created_at" not in past.catalogue.schema.names:
+        return np.full(len(past.items), np.nan)
+    return past.rules.calendar.seconds_since(past.catalogue["created_at"].cast("int64").to_numpy())
+
+
+def trend_ratios(past: Past) -> np.ndarray:
+    """Each item's recent events over those that its long-run share would give, both plus 2."""
+    recent = recent_events(past, 0.5)
+    return (recent + 2) / (recent_shares(past, 8.0) * recent.sum() + 2)
 
 
 def _over_blocks(

@@ -39,7 +39,9 @@ def refuse_bad_output(path: Path, flag: str, inputs: Iterable[Path]) -> None:
     if path.suffix.lower() not in _SUFFIXES or path.is_dir():
         raise InputError(f"{flag} {path}: name a file that ends in .parquet or .csv")
     if path.resolve() in {own.resolve() for own in inputs}:
-        raise InputError(f"{flag} {path}: that is one of the inputs; name another file")
+        raise InputError(
+            f"{flag} {path}: that is an input, or part of a release; name another file"
+        )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _draft(path).touch()

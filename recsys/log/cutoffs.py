@@ -51,11 +51,7 @@ def spell_time(moment: int, timezone: str) -> str:
 
 def is_target(log: EventLog, config: Config) -> np.ndarray:
     """Whether each event is a known user's and of a type to predict."""
-    wanted, kinds = config.task.target_events, log["event_type"]
-    of_kind = np.array(
-        [wanted is None or name in wanted for name in kinds.vocabulary.ids.to_pylist()], bool
-    )
-    return of_kind[kinds.codes] & (log["user_id"].codes >= 0)
+    return log.is_of(config.task.target_events) & (log["user_id"].codes >= 0)
 
 
 def refuse_unknown_event_types(log: EventLog, config: Config) -> None:

@@ -1,5 +1,6 @@
 """The event log, coded and in time order, and the other inputs beside it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,12 @@ from recsys.base.ids import ABSENT, Ids, Vocabulary, as_id_type
 TIME_TYPE = pa.timestamp("us", "UTC")
 UNTYPED_EVENT = "event"
 ID_COLUMNS = ("user_id", "item_id", "event_type", "location_id", "listing_id")
+
+
+def among(event_types: Vocabulary, chosen: Collection[str] | None) -> np.ndarray:
+    return np.array(
+        [chosen is None or name in chosen for name in event_types.ids.to_pylist()], bool
+    )
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,10 @@ class EventLog:
     @property
     def has_event_types(self) -> bool:
         return self["event_type"].vocabulary.ids.to_pylist() != [UNTYPED_EVENT]
+
+    def is_of(self, types: Collection[str] | None) -> np.ndarray:
+        """Whether each event has one of these types. None stands for all."""
+        return among(self["event_type"].vocabulary, types)[self["event_type"].codes]
 
     def between(self, start: int | None, end: int) -> Self:
         """The events in [start, end), which keep no trace of any other."""

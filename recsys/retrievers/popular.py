@@ -12,7 +12,7 @@ from recsys.base.kernels import kernel
 from recsys.base.ragged import ItemLists
 from recsys.history.past import Past
 from recsys.history.queries import Queries
-from recsys.history.totals import recent_events, recent_shares
+from recsys.history.totals import listing_ages, recent_shares
 from recsys.log.calendar import SECOND
 from recsys.retrievers.contract import Retriever, RetrieverSettings
 
@@ -68,19 +68,6 @@ class Newest(Popular):
         scores = np.nan_to_num(1 / (1 + ages)).astype(np.float32)
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
         return cls(scores, order.astype(np.int32))
-
-
-def listing_ages(past: Past) -> np.ndarray:
-    """Seconds from each item's `created_at` to the cutoff; NaN where there is none."""
-    if "created_at" not in past.catalogue.schema.names:
-        return np.full(len(past.items), np.nan)
-    return past.rules.calendar.seconds_since(past.catalogue["created_at"].cast("int64").to_numpy())
-
-
-def trend_ratios(past: Past) -> np.ndarray:
-    """Each item's recent events over those that its long-run share would give, both plus 2."""
-    recent = recent_events(past, 0.5)
-    return (recent + 2) / (recent_shares(past, 8.0) * recent.sum() + 2)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.base.files import load_table
-from recsys.base.ids import Vocabulary
+from recsys.base.ids import Vocabulary, contiguous
 from recsys.base.ragged import ItemLists
 from recsys.base.tables import list_parts
 from recsys.candidates.snapshot import USER_VIEWS, Snapshot, Users
@@ -56,9 +56,8 @@ class LoadedRelease:
         )
 
     def lists(self, chosen: pa.Array | None, available: np.ndarray) -> Iterator[pa.RecordBatch]:
-        known = Vocabulary(self._table("user_features")["user_id"])
-        erased = Erasures.of_release(self.release.folder).codes(known)
-        users = listed_users(known.ids.take(np.delete(np.arange(len(known)), erased)), chosen)
+        known = contiguous(self._table("user_features")["user_id"])
+        users = listed_users(known.filter(~Erasures(self.release.folder).marks(known)), chosen)
         return self.recommender.batches(users, self.source, Eligibility.of(self.task, available))
 
     def explain(self, request: ExplainRequest, available: np.ndarray) -> dict[str, Any]:

@@ -29,9 +29,8 @@ from recsys.serving.messages import (
     RequestError,
     SimilarRequest,
 )
-from recsys.workspace.release import Release
-from recsys.workspace.releases import Releases
-from recsys.workspace.sealed import MANIFEST
+from recsys.workspace.release import Release, is_release
+from recsys.workspace.releases import Releases, open_release
 
 Message = TypeVar("Message", bound=BaseModel)
 
@@ -62,11 +61,11 @@ class Service:
     ) -> None:
         self._open_source, self._releases = open_source, Releases(workspace)
         self._updates = AvailabilityUpdates(workspace)
-        self._is_bare = (workspace / MANIFEST).exists()
+        self._is_bare = is_release(workspace)
         self._follows_live = not (release or self._is_bare)
         self._switching, self._problem, self._retry = threading.Lock(), "", ("", 0.0)
         self._log = log and _appender(log)
-        self._state = self._with_availability(self._load(first_release(workspace, release)))
+        self._state = self._with_availability(self._load(open_release(workspace, release)))
 
     def recommend(
         self, user_id: int | str | None = None, k: int | None = None, **options: Any
@@ -173,12 +172,6 @@ class Service:
                 raise
             _logger.error(error)
             return _State(loaded, known, version)
-
-
-def first_release(workspace: Path, name: str | None) -> Release:
-    if (workspace / MANIFEST).exists():
-        return Release.open(workspace.resolve())
-    return Releases(workspace).open(name)
 
 
 def parsed(kind: type[Message], values: dict[str, Any] | bytes) -> Message:

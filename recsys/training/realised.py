@@ -19,10 +19,7 @@ def realised_recalls(
     rows = np.flatnonzero(owners >= 0)
     owners, own = owners[rows], log.rows(rows)
     items, is_past = own["item_id"], own.times < cutoff
-    excluding = config.task.exclude_seen
-    kinds = own["event_type"].vocabulary.ids.to_pylist()
-    is_seen = np.array([excluding is None or kind in excluding for kind in kinds], bool)
-    is_seen = is_past & is_seen[own["event_type"].codes]
+    is_seen = is_past & own.is_of(config.task.exclude_seen)
     is_wanted = ~is_past & is_target(own, config) & np.isin(owners, owners[is_past])
     seen, targets = (
         distinct_items(owners[mask], items.codes[mask], len(users)) for mask in (is_seen, is_wanted)

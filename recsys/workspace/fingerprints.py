@@ -66,7 +66,8 @@ def code_fingerprint(*modules: str) -> str:
     for module in modules:
         spec = importlib.util.find_spec(module)
         if spec and spec.submodule_search_locations:
-            files += sorted(Path(next(iter(spec.submodule_search_locations))).rglob("*.py"))
+            folder = Path(next(iter(spec.submodule_search_locations)))
+            files += sorted([*folder.rglob("*.py"), *folder.rglob("*.html")])
         elif spec and spec.has_location:
             files.append(Path(str(spec.origin)))
     return fingerprint([file_fingerprint(file) for file in files])

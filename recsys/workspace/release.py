@@ -8,10 +8,11 @@ from typing import Any, Self
 from recsys.base.files import load_json, load_table
 from recsys.base.tables import declared
 from recsys.config import Config
+from recsys.config.data import DataSettings
 from recsys.config.section import validated
 from recsys.features.source import snapshot_path, stamp
 from recsys.ranking.ranker import RANKERS
-from recsys.workspace.sealed import Sealed
+from recsys.workspace.sealed import MANIFEST, Sealed
 
 LISTS_FILE = "lists.parquet"
 BUDGET_FILE = "budget.json"
@@ -52,6 +53,11 @@ class Release:
             Config, {name: own for name, own in stored.items() if name not in _PROVENANCE}
         )
 
+    @property
+    def data(self) -> DataSettings:
+        """How its inputs were read, and so how a table of its users is."""
+        return validated(DataSettings, load_json(self.folder / "config.json")["data"])
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         return load_json(self.folder / "metrics.json")
@@ -60,6 +66,10 @@ class Release:
     def unavailable(self) -> Any:
         """The ids that the catalogue marked as not available."""
         return load_table(self.folder / UNAVAILABLE_FILE)["item_id"]
+
+
+def is_release(folder: Path) -> bool:
+    return (folder / MANIFEST).exists()
 
 
 def is_served(name: str, cutoff: int) -> bool:

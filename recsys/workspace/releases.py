@@ -11,11 +11,25 @@ from filelock import FileLock
 from recsys.base.errors import DamagedError, InputError, RecsysError
 from recsys.base.files import load_json, save_json
 from recsys.config.section import spell_duration
-from recsys.workspace.release import Release
+from recsys.workspace.release import LISTS_FILE, Release, is_release
 from recsys.workspace.sealed import DRAFT_PREFIX, Sealed, flush
 
 # Makes a release's features readable online, or removes them.
 OnlineStep = Callable[[Path], None]
+
+
+def open_release(folder: Path, name: str | None = None) -> Release:
+    """`folder` is a workspace, or one release that was copied anywhere."""
+    return Release.open(folder.resolve()) if is_release(folder) else Releases(folder).open(name)
+
+
+def release_folders(folder: Path) -> list[Path]:
+    kept = Releases(folder)
+    return [folder] if is_release(folder) else [kept.root / name for name in kept.ids()]
+
+
+def sealed_lists(folder: Path) -> list[Path]:
+    return [release / LISTS_FILE for release in release_folders(folder)]
 
 
 class Releases:
@@ -139,10 +153,15 @@ class Releases:
             return name
 
     def prune(self, keep: int, spare: str, drop: OnlineStep) -> None:
-        """Remove all but the newest `keep`, the live release, the one before it, and `spare`."""
+        """Remove all but the newest `keep`, the live release, the one before it, and `spare`.
+
+        The rebuild of a past cutoff pushes out no ordinary release.
+        """
         with self._lock():
-            for summary in self.summaries()[keep:]:
-                if summary["id"] not in (self.live, self.previous, spare):
+            summaries = self.summaries()
+            ordinary = [own["id"] for own in summaries if not own.get("is_past")][:keep]
+            for summary in summaries[keep:]:
+                if summary["id"] not in (self.live, self.previous, spare, *ordinary):
                     folder = self.root / summary["id"]
                     if "created" in summary:  # A damaged release cannot say where its rows are.
                         drop(folder)

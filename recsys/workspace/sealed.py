@@ -62,10 +62,6 @@ class Sealed:
         """Of the contents alone."""
         return fingerprint({name: file["hash"] for name, file in self.files.items()})
 
-    @property
-    def size(self) -> int:
-        return sum(file["bytes"] for file in self.files.values())
-
     def verified(self, wanted: Callable[[str], bool] = bool) -> Self:
         """Files are read again only if they were touched, or copied, since they were sealed."""
         for name in filter(wanted, self.files):

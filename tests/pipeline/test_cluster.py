@@ -9,8 +9,10 @@ import pytest
 from dagster_project.project import Report
 from recsys.base.errors import InputError, RecsysError
 from recsys.base.files import load_array, save_arrays
-from recsys.workspace.cluster import Cluster
-from recsys.workspace.parcels import Parcel
+from recsys.cluster import workers
+from recsys.cluster.parcels import Parcel
+from recsys.cluster.workers import Cluster, connected
+from recsys.config.operations import ClusterSettings
 from tests.support.cluster import running_cluster
 from tests.support.market import lists_of, run_market
 from tests.support.redis import free_port
@@ -50,6 +52,9 @@ def test_a_cluster_gives_the_local_lists_also_when_a_worker_is_killed(
         again = run_market(workspace, cluster, {"features": {"families": FAMILIES}})
         assert sorted(process.poll() or 0 for process in processes) == [-9, 0, 0]
         pd.testing.assert_frame_equal(lists_of(again), lists_of(first_run))
+        monkeypatch.setattr(workers, "code_fingerprint", lambda *_: "edited")
+        with pytest.raises(InputError, match="restart the workers"):
+            run_market(workspace, cluster, users=[1])
     assert not (workspace / "cluster").exists()
 
 
@@ -59,11 +64,15 @@ def test_a_missing_scheduler_or_worker_is_named(tmp_path, request):
 
     with pytest.raises(InputError, match=r"cluster\.scheduler: .* does not answer"):
         run(f"tcp://127.0.0.1:{free_port()}")
-    with (
-        running_cluster(tmp_path, request.config.rootpath, workers=0) as (address, _),
-        pytest.raises(RecsysError, match="has no workers"),
-    ):
-        run(address)
+    with running_cluster(tmp_path, request.config.rootpath, workers=0) as (address, [scheduler]):
+        settings = ClusterSettings(scheduler=address, patience="2s")
+        with connected(tmp_path, settings, ["recsys"]) as cluster:
+            with pytest.raises(RecsysError, match="has no workers"):
+                list(cluster.map(repr, [slice(1)]))
+            scheduler.kill()
+            scheduler.wait()
+            with pytest.raises(RecsysError, match="was lost"):
+                list(cluster.map(repr, [slice(1)]))
 
 
 def test_a_parcel_refers_to_mapped_arrays_and_spills_the_others(tmp_path):

@@ -101,6 +101,17 @@ def test_days_and_late_events_rebuild_what_they_touch_and_equal_a_run_from_scrat
     assert "The latest releases" in late.page.read_text()
 
 
+def test_a_late_event_in_a_training_window_gives_what_a_run_from_scratch_does(first_run, workspace):
+    tables = frames()
+    events = tables["events"]
+    is_late = events["timestamp"].between(LIVE - 2 * DAY, LIVE - DAY) & (events.index % 9 == 0)
+    keep = {"releases": {"keep_snapshots": 1}}
+    built(workspace, keep, tables=tables | {"events": events[~is_late]})
+    late = built(workspace, keep)
+    assert late.new["linear"] == 2 and "catboost" in late.new
+    pd.testing.assert_frame_equal(lists_of(late), lists_of(first_run))
+
+
 def literal_recall(report, cutoff):
     events, recalls = frames()["events"], []
     is_past = events["timestamp"] < cutoff
@@ -161,6 +172,8 @@ def test_the_schedule_asks_for_the_job_that_publishes(tmp_path):
 
 def test_a_past_cutoff_is_rebuilt_without_moving_the_live_pointer(first_run, workspace):
     job = definitions(workspace).resolve_job_def("rebuild_past_cutoff")
+    with pytest.raises(InputError, match="not an ISO date"):
+        run_market(workspace, past="last week")
     assert job.execute_in_process({"cutoff": "2024-05-12"}).success
     releases = Releases(workspace)
     assert releases.live == first_run.release.name

@@ -8,6 +8,8 @@ import redis
 from feature_repo import erase_users, load_online, open_service, open_store
 from recsys.base.errors import DamagedError
 from recsys.base.files import load_table
+from recsys.log.events import EventLog
+from recsys.workspace.track_record import TrackRecord
 from tests.support.market import LIVE, command, frames, items_of, lists_of, run_market
 
 USER = 7
@@ -21,7 +23,7 @@ def is_known(service, user=USER):
 def test_an_erased_user_leaves_every_interface_at_once(workspace, capsys, tmp_path):
     service, store = open_service(workspace), open_store(workspace)
     before = items_of(service.recommend(USER))
-    status, printed = command(capsys, "erase", USER, "007", "-w", workspace)
+    status, printed = command(capsys, "erase", USER, "007", "-w", workspace / "live")
     assert status == 0 and "does not have 007" in printed
     assert items_of(service.recommend(USER)) == items_of(service.recommend()) != before
     assert not is_known(service) and is_known(service, USER + 1)
@@ -62,7 +64,7 @@ def test_later_runs_are_as_if_the_user_never_was_and_pruning_takes_the_last_copy
 ):
     workspace, stores = (
         tmp_path / "workspace",
-        {"stores": {"online": "redis", "redis": redis_server}},
+        {"stores": {"offline": "duckdb", "online": "redis", "redis": redis_server}},
     )
     first = run_market(workspace, LIGHT, stores, {"task": {"cutoff": "2024-05-12"}})
     service, client = open_service(workspace), redis.Redis(*redis_server.split(":"))
@@ -71,10 +73,15 @@ def test_later_runs_are_as_if_the_user_never_was_and_pruning_takes_the_last_copy
     load_online(first.release)
     assert not is_known(service) and client.dbsize() == keys - 1
 
+    assert {batch["score"].sum().as_py() for batch in service.lists([USER])} == {0}
+
     second = run_market(workspace, LIGHT)
     assert holders(workspace) == {"releases", "track-record"}
-    run_market(workspace, LIGHT, {"releases": {"parity_users": 1}})
+    run_market(workspace, LIGHT, {"task": {"max_per_shop": 99}})
     assert holders(workspace) == {"track-record"}
+    log, week_later = EventLog.from_table(pa.table(frames()["events"])), LIVE + pd.Timedelta(days=7)
+    TrackRecord(workspace).update(log, "", week_later.value // 1000, "UTC")
+    assert not holders(workspace)
     without = {
         name: own.query(f"user_id != {USER}") if name != "items" else own
         for name, own in frames().items()
@@ -85,11 +92,14 @@ def test_later_runs_are_as_if_the_user_never_was_and_pruning_takes_the_last_copy
 
 
 def test_a_copied_release_makes_lists_and_keeps_its_own_erasures(first_run, tmp_path, capsys):
-    copy = shutil.copytree(first_run.release, tmp_path / "copy")
+    copy = shutil.copytree(first_run.release, tmp_path / "releases/copy")
     pd.DataFrame({"user_id": [9, 3]}).to_csv(tmp_path / "users.csv", index=False)
     flags = "--users", tmp_path / "users.csv", "--output", tmp_path / "lists.parquet"
     assert command(capsys, "lists", "-w", copy, *flags)[0] == 0
     expected = lists_of(first_run).set_index("user_id").loc[[9, 3]]
     assert list(pd.read_parquet(tmp_path / "lists.parquet")["item_id"]) == list(expected["item_id"])
-    erase_users(copy, [USER])
+    assert command(capsys, "lists", "-w", copy, "--output", copy / "lists.parquet")[0] == 2
+    erase_users(copy, "17")
+    assert is_known(open_service(copy))
+    erase_users(copy, [7.0])
     assert not is_known(open_service(copy))

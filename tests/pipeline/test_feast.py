@@ -74,8 +74,8 @@ def test_redis_gives_the_same_answers_and_switches_and_prunes(service, workspace
         assert served.recommend(user)["items"] == service.recommend(user)["items"]
     assert served.similar(10_001)["items"] == service.similar(10_001)["items"]
 
-    second = run_market(workspace, stores, {"releases": {"parity_users": 1}}).release.name
-    run_market(workspace, stores, {"releases": {"parity_users": 2}})
+    second = run_market(workspace, stores, {"task": {"max_per_shop": 98}}).release.name
+    run_market(workspace, stores, {"task": {"max_per_shop": 99}})
     assert first not in Releases(workspace).ids()
     assert client.dbsize() == before + 2 * rows
     assert Releases(workspace).rollback(load_online) == second

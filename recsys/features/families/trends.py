@@ -9,8 +9,7 @@ from recsys.base.tables import Column, Feature
 from recsys.features.facts import Facts
 from recsys.features.families import Family
 from recsys.features.pairs import Pairs
-from recsys.history.totals import recent_events, recent_shares
-from recsys.retrievers.popular import listing_ages
+from recsys.history.totals import listing_ages, recent_events, recent_shares
 
 # Half-lives in horizons.
 _SCALES = {"fastest": 1 / 24, "fast": 1 / 4, "slow": 1.0, "slowest": 6.0}

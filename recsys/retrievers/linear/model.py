@@ -19,10 +19,10 @@ from recsys.base.ragged import ItemLists
 from recsys.history.contacts import count_users, smoothed_ratio
 from recsys.history.past import Past
 from recsys.history.queries import Queries
+from recsys.history.totals import trend_ratios
 from recsys.retrievers.contract import Retriever
 from recsys.retrievers.linear.lists import Slots, best_eligible, spread_scores
 from recsys.retrievers.linear.settings import LinearSettings
-from recsys.retrievers.popular import trend_ratios
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,12 @@ def session_resource(
             try:
                 own.project = project if cutoff is None else project.at_past(cutoff)
                 if project.config.cluster.scheduler:
-                    from recsys.workspace.cluster import connected
+                    from recsys.cluster.workers import connected
+
+                    code = {"recsys", *(name for step in steps.values() for name in step.code)}
 
                     own.workers = stack.enter_context(
-                        connected(project.workspace, project.config.cluster)
+                        connected(project.workspace, project.config.cluster, sorted(code))
                     ).map
             except RecsysError as error:
                 own.report.errors.append(error)

@@ -1,0 +1,1 @@
+"""Blocks of work on other machines, through Dask and a shared workspace."""
