@@ -136,7 +136,11 @@ def _rules(kind: str, block: Block) -> Iterator[Breach]:
         mask = against_previous(*block.lists["similarities"], pc.greater)
         yield Breach("sorted", "similarities", "has {} values above the one before", mask, True)
         yield Breach(
-            "duplicates", first, "has {} repeated neighbours", repeated(offsets, ids), True
+            "duplicates",
+            first,
+            "has {} repeated neighbours",
+            repeated(offsets, contiguous(block.table[first]).flatten()),
+            True,
         )
         owners = block.values(block.table.schema.names[0]).take(owners_of(offsets))
         mask = pc.equal(ids, owners).fill_null(False).to_numpy(zero_copy_only=False)

@@ -159,6 +159,7 @@ def against_previous(
 
 def repeated(offsets: np.ndarray, members: pa.Array) -> np.ndarray:
     """Whether each member was in its list before."""
+    members = members.indices if pa.types.is_dictionary(members.type) else members
     if members.null_count or not pa.types.is_integer(members.type):
         members = members.dictionary_encode(null_encoding="encode").indices
     return _repeated(offsets, members.cast(pa.int64()).to_numpy())

@@ -30,4 +30,5 @@ def create_app() -> Any:
     # Otherwise each full collection walks every imported object, and stalls a request.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(2000)
     return app

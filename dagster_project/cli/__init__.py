@@ -1,5 +1,7 @@
 """The `recsys` command: one thin module for each verb, which imports what it needs as it runs."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -53,6 +55,9 @@ def main() -> None:
     os.environ.setdefault(
         "MPLCONFIGDIR", str(platformdirs.user_cache_path("recsys") / "matplotlib")
     )
+    # Collecting while the libraries load, and again at the end, would take over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except RecsysError as error:
