@@ -25,7 +25,8 @@ def automation(
     cutoff = dg.Field(str, description="An ISO date or time, such as 2024-05-01.")
     past = job(
         PAST_JOB,
-        "Build the release of an earlier cutoff. The live one stays live.",
+        "Build the release of an earlier cutoff, and leave the live one alone. Shift-click "
+        "Materialize all to give the cutoff.",
         dg.ConfigMapping(
             lambda given: {
                 "resources": {
