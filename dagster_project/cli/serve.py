@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,9 +32,10 @@ def serve(
 ) -> None:
     """Serve recommendations over HTTP, following each publish and rollback."""
     refuse_busy_port(host, port)
+    # uvicorn stops and then repeats the signal, which would leave the folder below behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="recsys-metrics-") as metrics:
-        if workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
 
         import uvicorn
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -64,7 +65,13 @@ def ui(
     # Dagster is in a session of its own, so that it gets each Ctrl-C once, from here.
     command = [sys.executable, *dagster]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
-    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+    with (
+        # Dagster's run processes end without clearing away their libraries' temporary files.
+        tempfile.TemporaryDirectory(prefix="recsys-") as scratch,
+        subprocess.Popen(
+            command, env=environment | {"TMPDIR": scratch}, start_new_session=True
+        ) as process,
+    ):
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda *_: process.send_signal(signal.SIGINT))
     raise typer.Exit(process.returncode != 0)
