@@ -31,11 +31,15 @@ def serve(
     ] = None,
 ) -> None:
     """Serve recommendations over HTTP, following each publish and rollback."""
+    from recsys.workspace.releases import open_release
+
     refuse_busy_port(host, port)
+    open_release(workspace, release)  # A wrong name fails before the slow imports.
     # uvicorn stops and then repeats the signal, which would leave the folder below behind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="recsys-metrics-") as metrics:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        # Feast reads the second name, and would make a folder of its own in each worker.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = os.environ["PROMETHEUS_MULTIPROCESS_DIR"] = metrics
 
         import uvicorn
 
