@@ -116,7 +116,7 @@ class Tour:
     def dagster(self, config: tuple[Any, ...]) -> Timings:
         """Through the API that the UI's button calls."""
         port, started = free_port(), time.perf_counter()
-        command = [*RECSYS, "ui", "-w", self.workspace, *config, f"--port={port}"]
+        command = [*RECSYS, "ui", "-w", str(self.workspace), *map(str, config), f"--port={port}"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 while not answers(port, "GET", "/server_info") and process.poll() is None:

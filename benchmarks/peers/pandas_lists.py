@@ -53,7 +53,7 @@ class PandasLists:
         for group in GROUPS:
             rows = rows.join(self._activity(events, group), on=["user_id", f"{group}_id"])
         first, second = (rows[own].to_numpy(np.float32) for own in self.columns.values())
-        a, b = self.lightgbm.predict(first), self.catboost.predict_proba(second)[:, 1]
+        a, b = np.asarray(self.lightgbm.predict(first)), self.catboost.predict_proba(second)[:, 1]
         exponent = self.config.blend.lightgbm_exponent
         rows["score"] = (2 * a * b / (a + b) + a**exponent * b ** (1 - exponent)) / 2
         return _best(rows[[*PAIR, "score"]], "score", self.config.task.k)
