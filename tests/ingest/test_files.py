@@ -111,7 +111,7 @@ def test_a_file_without_a_header_needs_names(read):
         ("a.csv", LOG.replace("item_id", "sku"), r"no column 'item_id'.*data\.columns\.item_id"),
         ("a.csv", "item_id," + HEADER + "1,1,1,2024-01-01\n", "2 columns are called"),
         ("a.csv", "user_id,item_id,month,day\n1,2,08,29\n", "no year"),
-        ("a.csv.gz", gzip.compress(LOG.encode())[:-20], "cannot be read"),
+        ("a.csv.gz", gzip.compress(LOG.encode(), mtime=0)[:-20], "cannot be read"),
         ("a.parquet", b"PAR1 and no more", "cannot be read"),
         ("a.jsonl", '{"user_id": 1}\n{"user_id"', "JSON"),
     ],

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from recsys.history.totals import recent_shares
-from recsys.retrievers.popular import Newest, Popular, trend_ratios
+from recsys.history.totals import recent_shares, trend_ratios
+from recsys.retrievers.popular import Newest, Popular
 from tests.support.contract import RetrieverContract
 from tests.support.logs import START, past_of, queries_of, random_events
 
