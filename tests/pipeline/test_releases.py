@@ -85,7 +85,7 @@ def test_a_retriever_that_differs_online_stops_the_release(workspace):
 
 
 def test_pruning_spares_the_live_release_and_the_one_before(first_run, workspace):
-    keep = {"releases": {"keep": 2, "keep_snapshots": 1}}
+    keep = {"releases": {"keep": 2, "keep_snapshots": 1}} | with_k(7)
     live = run_market(workspace, keep, users=[1]).release.name
     trials = [run_market(workspace, keep, users=[n], publish=False).release.name for n in (2, 3, 4)]
     kept = {first_run.release.name, live, *trials[1:]}
@@ -128,3 +128,13 @@ def test_a_bad_day_leaves_the_release_live(first_run, workspace):
             workspace, {"task": {"cutoff": "2024-05-13"}}, tables=frames() | {"events": events}
         )
     assert open_service(workspace).health()["release"] == first_run.release.name
+
+
+def test_a_change_of_housekeeping_is_no_step_to_roll_back_and_a_past_rebuild_evicts_none(workspace):
+    keep = {"releases": {"keep": 2}}
+    run_market(workspace, keep)
+    releases = Releases(workspace)
+    kept = releases.ids()
+    assert len(kept) == 2 and releases.previous is None
+    past = run_market(workspace, keep, {"preset": "qdu"}, past="2024-05-10").release.name
+    assert releases.ids() == [past, *kept]
